@@ -1,0 +1,1 @@
+"""The moment methods of LRSS."""
