@@ -1,3 +1,7 @@
 """Learn arbitrary mixtures of discrete distributions from counts."""
 
+from skmixture._basis import L1SphericalBasis
+from skmixture._measure import MixingMeasure
+
+__all__ = ["L1SphericalBasis", "MixingMeasure"]
 __version__ = "0.1.0"

@@ -1,0 +1,1 @@
+"""From the input that users bring to passes over blocks of tidy rows."""

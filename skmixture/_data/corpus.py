@@ -1,0 +1,173 @@
+"""The snapshots that an estimator learns from, with their summary."""
+
+import zlib
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from skmixture._data.blocks import Block, Blocks, Lanes, ThreadMap
+from skmixture._data.rows import (
+    canonical_rows,
+    keep_columns,
+    pair_counts,
+    row_sums,
+    thin,
+    used_columns,
+)
+
+# No document counts for more words than the larger of these two limits.
+_MEDIAN_LENGTHS = 10
+_SHARE_OF_CORPUS = 0.01
+_LENGTH_BINS = 2.0 ** np.arange(-64, 80, 0.25)
+
+
+@dataclass
+class Corpus:
+    """Canonical, thinned rows over the words that were seen.
+
+    Attributes
+    ----------
+    blocks : Blocks
+        The rows. The weight of a giant document is reduced, so it cannot take over.
+    vocabulary : ndarray
+        The column of X for each column of the blocks.
+    word_counts : ndarray
+        Weighted total of each word; zero if thinning left none.
+    n_documents, n_pairs : float
+        Weighted totals of non-empty rows, and of ordered pairs of words in a row.
+    n_rows, n_nonzeros : int
+        The size of the blocks as stored.
+    word_size : float
+        The mean size of one word: 1 for whole counts, less for tf-idf.
+    """
+
+    blocks: Blocks
+    vocabulary: np.ndarray
+    word_counts: np.ndarray
+    n_documents: float
+    n_pairs: float
+    n_rows: int
+    n_nonzeros: int
+    word_size: float
+
+    @property
+    def frequencies(self) -> np.ndarray:
+        """The distribution of a 1-snapshot, r in LRSS."""
+        return self.word_counts / self.word_counts.sum()
+
+    def sample(
+        self, max_rows: int, max_nonzeros: int, rng: np.random.Generator
+    ) -> Block:
+        """Return about so many rows at most, weighted to stand for the corpus.
+
+        Heavy rows are always kept, and weights still count independent documents.
+        """
+        size = min(max_rows, max(16, max_nonzeros * self.n_rows / self.n_nonzeros))
+        stride = self.n_documents / size if self.n_rows > size else 0.0
+        counts, weights = self.blocks.total(_sample_rows, stride, rng.integers(2**32))
+        return Block(sparse.vstack(counts, format="csr"), np.concatenate(weights))
+
+
+def block_generator(block: Block, seed: int) -> np.random.Generator:
+    """Give each block random numbers of its own, the same in every pass."""
+    return np.random.default_rng([seed, zlib.crc32(block.counts.indices[:4096].data)])
+
+
+def _sample_rows(block: Block, stride: float, seed: int) -> tuple[list, list]:
+    if not stride:
+        return [block.counts], [block.weights]
+    # Systematic sampling: rows are in hash order, which is as good as shuffled.
+    marks = np.floor(
+        block_generator(block, seed).random() + block.weights.cumsum() / stride
+    )
+    kept = np.flatnonzero(np.diff(marks, prepend=0))
+    return [block.counts[kept]], [np.maximum(block.weights[kept] / stride, 1)]
+
+
+def hold_out(weights: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
+    """Return the part of each weight to hold out; a merged row is many documents."""
+    documents = np.clip(np.rint(weights), 1, 2**53).astype(np.int64)
+    return weights * (rng.binomial(documents, share) / documents)
+
+
+def take_snapshots(
+    block: Block, vocabulary: np.ndarray, aperture: int | None, seed: int
+) -> Block:
+    """Make a block's rows canonical over the vocabulary, and thin them."""
+    merged = Block(
+        *canonical_rows(keep_columns(block.counts, vocabulary), block.weights)
+    )
+    rng = block_generator(merged, seed)
+    return Block(*thin(merged.counts, merged.weights, aperture, rng))
+
+
+def require_words(vocabulary: np.ndarray) -> None:
+    """Refuse input that holds nothing to learn from."""
+    if not len(vocabulary):
+        raise ValueError(
+            "X has no counts: every row is all zeros or has zero weight. Check the "
+            "vectoriser's vocabulary, min_df and stop words."
+        )
+
+
+def corpus_in_memory(
+    counts: sparse.csr_array,
+    weights: np.ndarray,
+    aperture: int | None,
+    rng: np.random.Generator,
+    thread_map: ThreadMap,
+) -> Corpus:
+    """Prepare tidy counts and their weights for a fit."""
+    if not weights.all():
+        counts, weights = counts[weights > 0], weights[weights > 0]
+    vocabulary = used_columns(counts)
+    require_words(vocabulary)
+    # Weights that were normalised to sum to 1 still describe this many documents.
+    whole = Block(counts, weights / min(1.0, weights.mean()))
+    snapshots = take_snapshots(whole, vocabulary, aperture, int(rng.integers(2**32)))
+    return summarise(Lanes.split(snapshots, thread_map), vocabulary)
+
+
+def summarise(blocks: Blocks, vocabulary: np.ndarray) -> Corpus:
+    """Rein in giant documents, and total what is left."""
+    (histogram,) = blocks.total(_count_lengths)
+    median = _LENGTH_BINS[np.searchsorted(histogram.cumsum(), histogram.sum() / 2)]
+    typical_total = histogram @ np.minimum(_LENGTH_BINS, _MEDIAN_LENGTHS * median)
+    limit = max(_MEDIAN_LENGTHS * median, _SHARE_OF_CORPUS * typical_total)
+    blocks = blocks.map(_limit_influence, limit)
+    word_counts, *sizes, word_sizes = blocks.total(_survey)
+    n_documents, n_pairs, n_rows, n_nonzeros = sizes
+    return Corpus(
+        blocks,
+        vocabulary,
+        word_counts,
+        n_documents,
+        n_pairs,
+        n_rows,
+        n_nonzeros,
+        word_sizes / n_nonzeros,
+    )
+
+
+def _count_lengths(block: Block) -> tuple[np.ndarray]:
+    octaves = np.log2(row_sums(block.counts) / _LENGTH_BINS[0])
+    bins = np.clip(np.ceil(4 * octaves), 0, len(_LENGTH_BINS) - 1).astype(int)
+    return (np.bincount(bins, block.weights, len(_LENGTH_BINS)).astype(float),)
+
+
+def _limit_influence(block: Block, limit: float) -> Block:
+    shares = np.minimum(1, limit / row_sums(block.counts))
+    return Block(block.counts, block.weights * shares)
+
+
+def _survey(block: Block) -> tuple:
+    counts, weights = block.counts, block.weights
+    return (
+        counts.T @ weights,
+        weights.sum(),
+        (weights * pair_counts(counts)).sum(),
+        len(weights),
+        int(counts.nnz),
+        np.minimum(counts.data, 1).sum(),
+    )

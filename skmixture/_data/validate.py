@@ -1,0 +1,135 @@
+"""Checks on input and parameters."""
+
+import sys
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_array, check_random_state, check_scalar
+from sklearn.utils.validation import validate_data
+
+MAX_COUNT = 1e15  # float64 holds every whole number up to here
+MAX_INDEX = np.iinfo(np.int32).max
+_ACCEPTED = {"accept_sparse": ["csr", "csc", "coo"], "dtype": "numeric"}
+
+
+def is_dask_array(X: Any) -> bool:
+    """Tell a Dask array from other input without importing Dask."""
+    module = sys.modules.get("dask.array")
+    return module is not None and isinstance(X, module.Array)
+
+
+def check_counts(
+    X: Any, estimator: BaseEstimator | None = None, *, reset: bool = False
+) -> sparse.csr_array:
+    """Return a tidy copy of X: float64 CSR, sorted int32 indices, no zeros.
+
+    With an estimator, also record (`reset`) or check its features.
+    """
+    if estimator is None:
+        X = check_array(X, input_name="X", **_ACCEPTED)
+    else:
+        X = validate_data(estimator, X, reset=reset, **_ACCEPTED)
+    counts = _tidy(X)
+    if counts.nnz and (lowest := counts.data.min()) < 0:
+        name = "X" if estimator is None else type(estimator).__name__
+        raise ValueError(
+            f"Negative values in data passed to {name}, such as {lowest:g}. Pass "
+            "counts, not coordinates: the mixture estimators have L1SphericalBasis "
+            "built in."
+        )
+    if counts.nnz and not (highest := counts.data.max()) <= MAX_COUNT:
+        raise ValueError(
+            f"X holds {highest:g}, but counts must be finite and at most {MAX_COUNT:g}."
+        )
+    return counts
+
+
+def _tidy(X: Any) -> sparse.csr_array:
+    if not sparse.issparse(X):
+        present = X != 0
+        values = X[present]
+        columns = np.flatnonzero(present) % X.shape[1]
+        starts = np.append(0, np.count_nonzero(present, axis=1).cumsum())
+    else:
+        if X.format == "coo":  # cast first: duplicates could overflow a small dtype
+            X = sparse.coo_array((X.data.astype(np.float64), X.coords), X.shape)
+        X = X.tocsr()
+        values, columns, starts = X.data, X.indices, X.indptr
+    if max(len(values), *X.shape) > MAX_INDEX:
+        raise ValueError(
+            f"X has shape {X.shape} and {len(values)} nonzeros; the limit for each is "
+            f"{MAX_INDEX}. Pass a large corpus as a Dask array of row blocks."
+        )
+    counts = sparse.csr_array(
+        (values.astype(np.float64), columns.astype(np.int32), starts.astype(np.int32)),
+        shape=X.shape,
+    )
+    # Kernels do not check bounds, and scipy builds such matrices without complaint.
+    if counts.nnz and counts.indices.view(np.uint32).max() >= X.shape[1]:
+        raise ValueError(f"X has a column index outside its {X.shape[1]} columns.")
+    counts.sum_duplicates()
+    counts.eliminate_zeros()
+    return counts
+
+
+def check_weights(sample_weight: Any, n_samples: int) -> np.ndarray:
+    """Return one finite, non-negative float64 weight a row, not all zero."""
+    if sample_weight is None:
+        return np.ones(n_samples)
+    if isinstance(sample_weight, Real):
+        sample_weight = np.full(n_samples, sample_weight)
+    weights = check_array(
+        sample_weight,
+        ensure_2d=False,
+        dtype=np.float64,
+        order="C",
+        copy=True,
+        input_name="sample_weight",
+    )
+    if weights.shape != (n_samples,):
+        raise ValueError(
+            f"sample_weight has shape {weights.shape}, expected ({n_samples},)."
+        )
+    if weights.min() < 0:
+        raise ValueError(f"sample_weight must not be negative, got {weights.min():g}.")
+    if not weights.any():
+        raise ValueError("Every sample_weight is zero; at least one must be non-zero.")
+    return weights
+
+
+def check_option(value: Any, name: str, options: Collection[str]) -> None:
+    """Refuse a parameter that is not one of the named options."""
+    if not isinstance(value, str) or value not in options:
+        raise ValueError(f"{name} must be one of {list(options)}, got {value!r}.")
+
+
+def check_number(
+    value: Any,
+    name: str,
+    low: float,
+    high: float = np.inf,
+    *,
+    whole: bool = False,
+    closed: str = "both",
+    optional: bool = False,
+) -> None:
+    """Refuse a parameter outside a range, NaN and infinity included."""
+    if optional and value is None:
+        return
+    kind = Integral if whole else Real
+    check_scalar(
+        value, name, kind, min_val=low, max_val=high, include_boundaries=closed
+    )
+    if not np.isfinite(value):
+        raise ValueError(f"{name} must be finite, got {value}.")
+
+
+def make_generator(random_state: Any) -> np.random.Generator:
+    """Turn any `random_state` of scikit-learn's, or a Generator, into a Generator."""
+    if isinstance(random_state, Integral | np.random.Generator):
+        return np.random.default_rng(random_state)  # type: ignore[arg-type]
+    return np.random.default_rng(check_random_state(random_state).randint(MAX_INDEX))

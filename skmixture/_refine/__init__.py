@@ -1,0 +1,1 @@
+"""Likelihood refinement of what the moment methods find."""
