@@ -1,7 +1,8 @@
 """Learn arbitrary mixtures of discrete distributions from counts."""
 
 from skmixture._basis import L1SphericalBasis
+from skmixture._coin import CoinMixtureEstimator
 from skmixture._measure import MixingMeasure
 
-__all__ = ["L1SphericalBasis", "MixingMeasure"]
+__all__ = ["CoinMixtureEstimator", "L1SphericalBasis", "MixingMeasure"]
 __version__ = "0.1.0"

@@ -16,6 +16,15 @@ MAX_SPIKES = 8
 Atoms = tuple[np.ndarray, np.ndarray]
 
 
+def check_n_spikes(n_spikes: int) -> None:
+    """Refuse more spikes than moments can tell apart."""
+    if n_spikes > MAX_SPIKES:
+        raise ValueError(
+            f"solver='lp' serves at most {MAX_SPIKES} spikes, got {n_spikes}: the "
+            "samples needed grow exponentially. Use solver='auto'."
+        )
+
+
 def bernstein_matrix(n_flips: int, biases: np.ndarray) -> np.ndarray:
     """Return B[i, j], the chance of i heads in `n_flips` flips at ``biases[j]``."""
     heads = np.arange(n_flips + 1.0)[:, None]
@@ -85,11 +94,7 @@ def spikes_from_moments(
         Fewer than k when the nearest valid moments are those of fewer spikes.
     """
     n_spikes = len(moments) // 2
-    if n_spikes > MAX_SPIKES:
-        raise ValueError(
-            f"solver='lp' serves at most {MAX_SPIKES} spikes, got {n_spikes}: the "
-            "samples needed grow exponentially. Use solver='auto'."
-        )
+    check_n_spikes(n_spikes)
     grid = _grid(n_grid)
     noise = np.diag(errors) if errors.ndim == 1 else errors
     # Powers of x are nearly parallel on [0, 1]; Chebyshev polynomials are not.

@@ -1,0 +1,1 @@
+"""The mathematics of mixtures of coins, as functions on arrays."""

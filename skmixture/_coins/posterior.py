@@ -1,0 +1,225 @@
+"""Each coin's evidence, posterior mean, quantiles and tail under a `Prior`.
+
+Pieces wider than a coin's likelihood are subdivided, by a rule that depends on its
+total alone. So for each total the prior is one discrete measure, and the chances of
+all outcomes sum to 1; yet intervals do not collapse at 10**9 flips.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from skmixture._coins.prior import Prior
+from skmixture._coins.tallies import (
+    RIGHT_ANGLE,
+    Tallies,
+    best_log_likelihood,
+    distinct_pairs,
+    likelihood_factors,
+    log_chances,
+    pool,
+    relative_likelihood,
+    to_bias,
+)
+from skmixture._data.blocks import ThreadMap
+from skmixture._jit import kernel
+
+# A slice is at most this many standard errors wide.
+_SLICE = 0.3
+# Slices on one side of a coin's rate: the likelihood underflows within them.
+_MAX_SLICES = 1000
+_NEGLIGIBLE = 1e-11
+_RUN = 4096
+
+
+class Query(NamedTuple):
+    """The posterior mass to leave on each side of an interval, and a tail's start."""
+
+    outside: float = 0.025
+    threshold: float = RIGHT_ANGLE
+
+
+class Posterior(NamedTuple):
+    """Log-probability without the coefficient, mean bias, two angles, and a tail."""
+
+    log_evidence: np.ndarray
+    mean: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+    tail: np.ndarray
+
+
+def coin_posterior(
+    heads: np.ndarray,
+    tails: np.ndarray,
+    prior: Prior,
+    query: Query,
+    thread_map: ThreadMap,
+) -> np.ndarray:
+    """Return the coins x 5 fields of `Posterior`, under a prior without gaps."""
+    centres = prior.centres
+    pieces = np.column_stack([*prior, to_bias(centres), *log_chances(centres)])
+    heads, tails, places = distinct_pairs(heads, tails)
+    result = np.empty((len(heads), 5))
+
+    def fill(first: int) -> None:
+        run = slice(first, first + _RUN)
+        h, t = heads[run], tails[run]
+        best, angles = best_log_likelihood(h, t), np.arctan2(np.sqrt(h), np.sqrt(t))
+        homes = np.minimum(np.searchsorted(prior.right, angles), len(pieces) - 1)
+        slices = np.empty((2 * (len(pieces) + _MAX_SLICES), 4))
+        _integrate(h, t, best, angles, homes, pieces, *query, slices, result[run])
+
+    thread_map(fill, range(0, len(heads), _RUN))
+    return result.take(places, axis=0)
+
+
+def piecewise_posterior(
+    log_likelihood: np.ndarray, prior: Prior, query: Query
+) -> np.ndarray:
+    """Return the rows x 5 fields of `Posterior`, from likelihoods at the centres."""
+    logs = log_likelihood + np.log(prior.masses)
+    top = logs.max(axis=1)
+    slices = np.column_stack([*prior, to_bias(prior.centres)])
+    result = np.empty((len(logs), 5))
+    _summarise_rows(np.exp(logs - top[:, None]), *query, slices, result)
+    result[:, 0] += top
+    return result
+
+
+def atom_doubts(tallies: Tallies, prior: Prior) -> np.ndarray:
+    """Return how wide, in angle, each atom could be without the coins showing it.
+
+    It is the root of the standard error of the atom's variance.
+    """
+    atoms = prior.take(prior.is_atom)
+    if not len(atoms.masses):
+        return np.empty(0)
+    tallies = pool(tallies, 3000)
+    shares = relative_likelihood(likelihood_factors(tallies), prior.centres)
+    shares = shares[:, prior.is_atom] * atoms.masses / (shares @ prior.masses)[:, None]
+    information = (tallies.weights / (2 * tallies.widths**4)) @ shares**2
+    return np.minimum((information + 1e-300) ** -0.25, tallies.widths.max())
+
+
+def widen_around_atoms(
+    posterior: Posterior, atoms: np.ndarray, margins: np.ndarray
+) -> np.ndarray:
+    """Extend intervals to their `margins` beyond the outermost atoms that they hold.
+
+    An interval that is a single fitted atom would never hold the true bias.
+    """
+    lower, upper = posterior.lower, posterior.upper
+    if not len(atoms):
+        return np.column_stack([lower, upper])
+    first = np.searchsorted(atoms, lower, side="left")
+    last = np.searchsorted(atoms, upper, side="right") - 1
+    holds = first <= last
+    below = np.take(atoms - margins, first, mode="clip")
+    above = np.take(atoms + margins, last, mode="clip")
+    lower = np.where(holds, np.clip(below, 0, lower), lower)
+    upper = np.where(holds, np.clip(above, upper, RIGHT_ANGLE), upper)
+    return np.column_stack([lower, upper])
+
+
+@kernel
+def _summarise(
+    slices: np.ndarray,
+    start: int,
+    stop: int,
+    outside: float,
+    threshold: float,
+    result: np.ndarray,
+) -> None:
+    """Reduce rising slices (left, right, mass, bias) to the fields of `Posterior`."""
+    total, moment, tail = 0.0, 0.0, 0.0
+    for j in range(start, stop):
+        left, right, mass = slices[j, 0], slices[j, 1], slices[j, 2]
+        total += mass
+        moment += mass * slices[j, 3]
+        if left > threshold:
+            tail += mass
+        elif right > threshold:
+            tail += mass * (right - threshold) / (right - left)
+    result[0], result[1], result[4] = math.log(total), moment / total, tail / total
+    for side in range(2):
+        j = stop - 1 if side else start
+        wanted = outside * total
+        while slices[j, 2] < wanted:
+            wanted -= slices[j, 2]
+            j += 1 - 2 * side
+        near, far = slices[j, side], slices[j, 1 - side]
+        result[2 + side] = near + (far - near) * (wanted / slices[j, 2])
+
+
+@kernel
+def _summarise_rows(
+    masses: np.ndarray,
+    outside: float,
+    threshold: float,
+    slices: np.ndarray,
+    result: np.ndarray,
+) -> None:
+    for i in range(len(masses)):
+        for j in range(len(slices)):
+            slices[j, 2] = masses[i, j]
+        _summarise(slices, np.int64(0), len(slices), outside, threshold, result[i])
+
+
+@kernel
+def _chances(angle: float) -> tuple[float, float, float]:
+    """Return the bias, log(bias) and log(1 - bias), precise at both ends."""
+    rarer = math.sin(min(angle, RIGHT_ANGLE - angle)) ** 2
+    log_rarer, log_other = math.log(rarer), math.log1p(-rarer)
+    if 2 * angle < RIGHT_ANGLE:
+        return rarer, log_rarer, log_other
+    return 1 - rarer, log_other, log_rarer
+
+
+@kernel
+def _integrate(
+    heads: np.ndarray,
+    tails: np.ndarray,
+    best: np.ndarray,
+    angles: np.ndarray,
+    homes: np.ndarray,
+    pieces: np.ndarray,
+    outside: float,
+    threshold: float,
+    slices: np.ndarray,
+    result: np.ndarray,
+) -> None:
+    """Walk out both ways from each coin's rate, until no mass can be left."""
+    middle = len(slices) // 2
+    for i in range(len(heads)):
+        h, t = heads[i], tails[i]
+        per_angle = 2 * math.sqrt(h + t) / _SLICE
+        total, start, stop = 0.0, middle, middle
+        for step in (1, -1):
+            j, at, likelihood = homes[i], middle - (step < 0), 1.0
+            while 0 <= j < len(pieces) and likelihood > _NEGLIGIBLE * total:
+                left, right = pieces[j, 0], pieces[j, 1]
+                n_slices = int((right - left) * per_angle) + 1
+                width, mass = (right - left) / n_slices, pieces[j, 2] / n_slices
+                k = 0 if step > 0 else n_slices - 1
+                if j == homes[i]:
+                    k = int((angles[i] - left) / width) if n_slices > 1 else 0
+                    k = min(k, n_slices - 1) - (step < 0)
+                bias, log_p, log_q = pieces[j, 3], pieces[j, 4], pieces[j, 5]
+                while 0 <= k < n_slices and likelihood > _NEGLIGIBLE * total:
+                    if n_slices > 1:
+                        bias, log_p, log_q = _chances(left + (k + 0.5) * width)
+                    likelihood = math.exp(h * log_p + t * log_q - best[i])
+                    total += mass * likelihood
+                    slices[at, 0] = left + k * width
+                    slices[at, 1] = left + (k + 1) * width
+                    slices[at, 2], slices[at, 3] = mass * likelihood, bias
+                    start, stop = min(start, at), max(stop, at + 1)
+                    at += step
+                    k += step
+                    if not 0 <= at < len(slices):
+                        likelihood = 0.0
+                j += step
+        _summarise(slices, start, stop, outside, threshold, result[i])
+        result[i, 0] += best[i]
