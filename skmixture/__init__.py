@@ -2,7 +2,14 @@
 
 from skmixture._basis import L1SphericalBasis
 from skmixture._coin import CoinMixtureEstimator
+from skmixture._histogram import VariableWidthHistogram, histogram
 from skmixture._measure import MixingMeasure
 
-__all__ = ["CoinMixtureEstimator", "L1SphericalBasis", "MixingMeasure"]
+__all__ = [
+    "CoinMixtureEstimator",
+    "L1SphericalBasis",
+    "MixingMeasure",
+    "VariableWidthHistogram",
+    "histogram",
+]
 __version__ = "0.1.0"

@@ -1,0 +1,125 @@
+"""The automatic solver: bins as wide as a pilot density says that they should be."""
+
+import numpy as np
+
+from skmixture._bins.jumps import place_jumps
+from skmixture._bins.pieces import Pieces, fit_pieces, flat_likelihood
+from skmixture._bins.tally import Tally, rank, settle
+from skmixture._jit import kernel
+
+# The width of least L1 error is about this times (n f s²)^(-1/3), where f is the
+# density and s the slope of its logarithm.
+_WIDTH_FACTOR = 1.8
+# The share of the change in slope between pieces that is counted as hidden slope.
+_BEND_SHARE = 0.4
+_MOST_BEND = 4.0
+_MOST_EQUAL_BINS = 40
+TUNE = {"ep": 2.1, "ep2": 1.7, "eb": 6, "ek": 1, "em": 0, "e1": 3}
+
+
+def choose_edges(tally: Tally) -> np.ndarray:
+    """Return rising edges that aim at the least total variation distance."""
+    pieces = fit_pieces(tally)
+    is_jump, placed = place_jumps(tally, pieces)
+    if n_bins := _equal_bins_if_better(tally, pieces, placed[0], placed[-1]):
+        edges = np.linspace(placed[0], placed[-1], n_bins + 1)
+    else:
+        edges = _subdivide(pieces, is_jump, placed)
+    return _settle_all(tally, edges)
+
+
+def _equal_bins_if_better(tally: Tally, pieces: Pieces, low: float, high: float) -> int:
+    """Return a number of equal bins that explains the data better, or 0.
+
+    Equal bins spend nothing on choosing edges, so they can afford to show structure
+    that is too faint for any one cut to pay its way.
+    """
+    most = min(int(3 * tally.n_effective ** (1 / 3)), tally.values.size)
+    most = min(most, _MOST_EQUAL_BINS)
+    if most < 3:
+        return 0
+    likelihoods = _equal_bin_likelihoods(tally, low, high, most)
+    n_cuts = np.arange(most)
+    # The pilot's bins are better than its score says, most of all on slopes.
+    credit = TUNE["eb"] * np.count_nonzero(pieces.slopes) + TUNE["ek"] * (
+        pieces.slopes.size - 1
+    )
+    to_beat = max(pieces.score + credit + TUNE["em"], likelihoods[0] + TUNE["e1"])
+    scores = likelihoods - TUNE["ep"] * n_cuts
+    if scores.argmax() < 2 or scores.max() <= to_beat:
+        return 0
+    return 1 + int((likelihoods - TUNE["ep2"] * n_cuts).argmax())
+
+
+@kernel
+def _equal_bin_likelihoods(
+    tally: Tally, low: float, high: float, most: int
+) -> np.ndarray:
+    """Return the log-likelihood of 1 to `most` equal bins."""
+    likelihoods = np.zeros(most)
+    for n_bins in range(1, most + 1):
+        left, start = low, 0
+        for j in range(1, n_bins + 1):
+            right, stop = high, tally.values.size
+            if j < n_bins:
+                right = settle(tally, low + (high - low) * j / n_bins)
+                stop = rank(tally.values, right)
+            if right > left:
+                count = (tally.below[stop] - tally.below[start]) / tally.unit
+                likelihoods[n_bins - 1] += flat_likelihood(count, right - left)
+                left, start = right, stop
+    return likelihoods
+
+
+@kernel
+def _subdivide(pieces: Pieces, is_jump: np.ndarray, placed: np.ndarray) -> np.ndarray:
+    """Spread edges between the jumps, each bin with its local best width.
+
+    The pilot's other edges are dropped: they were picked for fitting the noise.
+    """
+    edges, counts, slopes, _ = pieces
+    needed = np.zeros(edges.size)  # bins, up to each edge
+    for j in range(counts.size):
+        width = edges[j + 1] - edges[j]
+        bend = 0.0
+        for other in range(j - 1, j + 2, 2):
+            if not is_jump[max(j, other)]:
+                ratio = width / (edges[other + 1] - edges[other])
+                bend += abs(slopes[j] - slopes[other] * ratio) * ratio / (1 + ratio)
+        fall = abs(slopes[j]) + 1e-9
+        squared_slope = fall**2 + (_BEND_SHARE * min(bend, _MOST_BEND)) ** 2
+        peak = counts[j] * fall / -np.expm1(-fall)
+        mean_root = -3 * np.expm1(-fall / 3) / fall
+        n_bins = (peak * squared_slope) ** (1 / 3) * mean_root / _WIDTH_FACTOR
+        needed[j + 1] = needed[j] + n_bins
+
+    out = np.empty(edges.size + int(needed[counts.size]))
+    out[0], size, start = placed[0], 1, 0
+    for stop in range(1, edges.size):
+        if not is_jump[stop]:
+            continue
+        n_bins = int(needed[stop] - needed[start] + 0.8)
+        for b in range(1, n_bins):
+            level = needed[start] + (needed[stop] - needed[start]) * b / n_bins
+            j = rank(needed, level) - 1
+            share = (level - needed[j]) / (needed[j + 1] - needed[j])
+            # Invert the integral of the cube root of the density, from its high end.
+            rising, fall = slopes[j] > 0, abs(slopes[j]) + 1e-9
+            share = 1 - share if rising else share
+            offset = -3 * np.log1p(share * np.expm1(-fall / 3)) / fall
+            offset *= edges[j + 1] - edges[j]
+            out[size] = edges[j + 1] - offset if rising else edges[j] + offset
+            size += placed[start] < out[size] < placed[stop]
+        out[size], size, start = placed[stop], size + 1, stop
+    return out[:size]
+
+
+@kernel
+def _settle_all(tally: Tally, edges: np.ndarray) -> np.ndarray:
+    """Settle the inner edges in place, and drop those that then coincide."""
+    last, size = edges[edges.size - 1], 1
+    for j in range(1, edges.size - 1):
+        edges[size] = edge = settle(tally, edges[j])
+        size += min(edge - edges[size - 1], last - edge) > tally.step / 2
+    edges[size] = last
+    return edges[: size + 1]

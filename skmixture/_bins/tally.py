@@ -1,0 +1,259 @@
+"""A sorted column, and the places where it may be cut.
+
+Each distinct value owns a small interval around it, so that no bin is narrower than
+the data's resolution. A *cut* is an integer that names an end of such an interval:
+``2 * i`` lies just below value ``i`` and ``2 * i + 1`` just above it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skmixture._data.validate import MAX_COUNT
+from skmixture._jit import kernel
+
+# Within these limits, widths, densities and moments all fit in a float.
+_LARGEST = 1e280
+_SMALLEST = 1e-280
+# Rounding noise, as a share of a value's size and of the column's spread.
+_FLOAT_NOISE = 16 * float(np.finfo(float).eps)
+_SPREAD_NOISE = 1e-11
+_AROUND_ZERO = np.array([-1e-6, -1e-13, 1e-13, 1e-6])
+# This many observations of one value are not a coincidence.
+_HEAVY = 3.5
+# A column with so few distinct values is discrete, however they are spaced.
+_FEW_VALUES = 24
+_MOST_ATOMS = 10
+
+
+class Tally(NamedTuple):
+    """The distinct values of a column, with their weights."""
+
+    values: np.ndarray
+    below: np.ndarray  # weight below each value, and last the total
+    unit: float  # the weight of one independent observation
+    step: float  # the spacing of rounded data, or 0
+
+    @property
+    def n_effective(self) -> float:
+        return float(self.below[-1] / self.unit)
+
+
+def make_tally(column: np.ndarray, weights: np.ndarray | None = None) -> Tally:
+    """Sort and count a column, leaving out NaN and zero weights."""
+    if weights is None:
+        values = np.sort(column).astype(np.float64, copy=False)
+    else:
+        rows = np.flatnonzero(weights)
+        rows = rows[np.argsort(column[rows])]
+        values = column[rows].astype(np.float64, copy=False)
+        weights = weights[rows]
+    if values.size and np.isnan(values[-1]):
+        values = values[: values.searchsorted(np.nan)]
+    _check_range(values)
+    _merge_zeros(values)
+
+    unit = 1.0
+    if weights is None:
+        below = np.arange(values.size + 1.0)
+    else:
+        weights = weights[: values.size]
+        if weights.max() > MAX_COUNT or np.any(weights != np.rint(weights)):
+            # These are not counts, so their scale means nothing.
+            weights = weights / weights.max()
+            squares = np.square(weights)
+            unit = float((squares * weights).sum() / squares.sum())
+        below = np.concatenate(([0.0], np.cumsum(weights)))
+
+    size = _merge_ties(values, below)
+    values, below = values[:size], below[: size + 1]
+    if size > _FEW_VALUES and below[-1] > 1.1 * size * unit:
+        unit = max(unit, _replication(values, below))
+    return Tally(values, below, unit, _grid_step(values))
+
+
+def _check_range(values: np.ndarray) -> None:
+    if not values.size:
+        raise ValueError(
+            "There is no value to bin: the data are empty, all NaN or of zero weight."
+        )
+    for value in (values[0], values[-1]):
+        if abs(value) > _LARGEST:
+            raise ValueError(
+                f"Cannot bin {value:g}: infinity and values beyond {_LARGEST:g} in "
+                "size are not supported. Replace them with NaN to leave them out."
+            )
+
+
+def _merge_zeros(values: np.ndarray) -> None:
+    """Zero, in place, what cancellation left of zeros, such as 0.1 + 0.2 - 0.3."""
+    scale = max(-values[values.size // 8], values[-1 - values.size // 8])
+    if scale > 0:
+        far_low, low, high, far_high = values.searchsorted(scale * _AROUND_ZERO)
+        # Data that really span so many decades have values in between.
+        if high - low > 1 and far_low == low and far_high == high:
+            values[low:high] = 0.0
+
+
+@kernel
+def _merge_ties(values: np.ndarray, below: np.ndarray) -> int:
+    """Merge, in place, values that differ by rounding noise; return how many stay."""
+    n = values.size
+    largest = values[n - 1]
+    # The spread leaves out the extremes, which may be outliers of any size.
+    margin = min(n // 8, 16)
+    spread = min(values[n - 1 - margin] - values[margin], abs(values[n // 2]) + 1.0)
+    size = 1
+    last = values[0]
+    for i in range(1, n):
+        value = values[i]
+        scale = abs(value)
+        noise = _FLOAT_NOISE * scale + _SPREAD_NOISE * min(scale, spread) + _SMALLEST
+        if value - last > noise:
+            values[size] = last = value
+            below[size] = below[i]
+            size += 1
+    values[size - 1] = largest
+    below[size] = below[n]
+    return size
+
+
+@kernel
+def _replication(values: np.ndarray, below: np.ndarray) -> float:
+    """Measure the weight of one independent observation.
+
+    On a grid, ties come from rounding and each one counts. Off a grid they are
+    copies (weights, resampling, joins), which say nothing new about the shape. A few
+    values far heavier than the rest are atoms, and have no say.
+    """
+    heaviest = np.zeros(_MOST_ATOMS + 1)  # rising
+    for i in range(values.size):
+        mass = below[i + 1] - below[i]
+        if mass > heaviest[0]:
+            slot = 0
+            while slot < _MOST_ATOMS and mass > heaviest[slot + 1]:
+                heaviest[slot] = heaviest[slot + 1]
+                slot += 1
+            heaviest[slot] = mass
+
+    atom = 4 * heaviest[0]
+    total = on_grid = squares = cubes = 0.0
+    inner, left, right = values[1:-1], values[:-2], values[2:]
+    start, stop = below[1:-2], below[2:-1]
+    for i in range(inner.size):
+        mass = stop[i] - start[i]
+        mass *= mass <= atom
+        before, after = inner[i] - left[i], right[i] - inner[i]
+        on_grid += mass * (max(before, after) < 1.5 * min(before, after))
+        total += mass
+        squares += mass * mass
+        cubes += mass * mass * mass
+    # This ratio is above Kish's, so that one heavy copy does not look like a peak.
+    return 0.0 if on_grid >= 0.6 * total else cubes / squares
+
+
+@kernel
+def _grid_step(values: np.ndarray) -> float:
+    """Return the least gap if all gaps are multiples of it, or else 0."""
+    step = np.inf
+    # The second sweep checks the gaps that came before the least one.
+    for _ in range(2):
+        for i in range(1, values.size):
+            gap = values[i] - values[i - 1]
+            ratio = max(gap, step) / min(gap, step)
+            if ratio < np.inf and abs(ratio - np.rint(ratio)) > 0.02:
+                return 0.0
+            step = min(gap, step)
+    return step if values.size > 1 else 0.0
+
+
+@kernel
+def rank(values: np.ndarray, point: float) -> int:
+    """Count the values below a point."""
+    low, size = 0, values.size
+    while size > 1:
+        half = size >> 1
+        low += half * (values[low + half - 1] < point)
+        size -= half
+    return low + (values[low] < point)
+
+
+@kernel
+def is_heavy(tally: Tally, i: int) -> bool:
+    """Tell whether there is a value number i, and it was seen many times."""
+    if i < 0 or i >= tally.values.size:
+        return False
+    return tally.below[i + 1] - tally.below[i] > _HEAVY * tally.unit
+
+
+@kernel
+def _position(tally: Tally, cut: int) -> float:
+    """Place a cut on the axis."""
+    values, step = tally.values, tally.step
+    i, last = cut >> 1, values.size - 1
+    side = 2 * (cut & 1) - 1
+    if last == 0:
+        return values[0] + side * max(0.5, _SPREAD_NOISE * abs(values[0]))
+
+    left = values[i] - values[i - 1] if i > 0 else np.inf
+    right = values[i + 1] - values[i] if i < last else np.inf
+    width = min(left, right)
+    outermost = i + side < 0 or i + side > last
+    heavy = is_heavy(tally, i)
+    if step > 0:
+        # An odd number of steps, so that the ends fall between grid points.
+        n_steps = 1 if heavy or outermost else 2 * np.ceil(width / step / 2 - 0.1) - 1
+        width = n_steps * step
+    elif heavy:
+        # An atom far from the rest is as narrow as the nearest of them.
+        beyond_left = values[i - 1] - values[i - 2] if i > 1 else np.inf
+        beyond_right = values[i + 2] - values[i + 1] if i < last - 1 else np.inf
+        if width > 4 * min(beyond_left, beyond_right):
+            width = min(beyond_left, beyond_right)
+    elif outermost:
+        return values[i]
+
+    width = max(width, _FLOAT_NOISE * abs(values[i]))
+    gap = right if side > 0 else left
+    if gap - width < (step / 2 if step > 0 else width / 2):
+        # Both neighbours must compute the very same edge, or a sliver opens.
+        return (values[i] + values[i + side]) / 2
+    return values[i] + side * width / 2
+
+
+@kernel
+def locate(tally: Tally, cuts: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Return the distinct cuts, their edges and the effective count below each."""
+    kept = np.empty(cuts.size, np.int64)
+    edges, below = np.empty(cuts.size), np.empty(cuts.size)
+    size = 0
+    for cut in cuts:
+        edge = _position(tally, cut)
+        if size == 0 or edge > edges[size - 1]:
+            kept[size], edges[size] = cut, edge
+            size += 1
+        below[size - 1] = tally.below[(cut + 1) >> 1] / tally.unit
+    return kept[:size], edges[:size], below[:size]
+
+
+@kernel
+def settle(tally: Tally, edge: float) -> float:
+    """Move an edge out of the interval that a rounded or tied value stands for."""
+    values, step = tally.values, tally.step
+    i = rank(values, edge)
+    if 0 < i < values.size and (is_heavy(tally, i - 1) or is_heavy(tally, i)):
+        low, high = _position(tally, 2 * i - 1), _position(tally, 2 * i)
+        if step == 0 or low == high:
+            return min(max(edge, low), high)
+    if step == 0:
+        return edge
+    origin = values[max(i - 1, 0)]
+    n_steps = np.ceil((edge - origin) / step - 1e-3)
+    return origin + ((max(n_steps, 1.0) if i else n_steps) - 0.5) * step
+
+
+def bin_masses(tally: Tally, edges: np.ndarray) -> np.ndarray:
+    """Return the share of the weight in each bin; the last holds its upper edge."""
+    below = tally.below[tally.values.searchsorted(edges)]
+    below[-1] = tally.below[-1]
+    return (below[1:] - below[:-1]) / below[-1]
