@@ -105,9 +105,9 @@ def _place(
         cumulative[g] = total
     median = low + (rank(cumulative, total / 2) + 0.5) * spacing
 
-    # Wholes, halves, quarters and eighths of three powers of ten, roundest first.
-    decade = np.floor(np.log10(width + width / ratio))
-    for family in range(12):
+    # Wholes, halves, quarters and eighths of four powers of ten, roundest first.
+    decade = np.floor(np.log10(3 * (width + width / ratio)))
+    for family in range(16):
         per_unit = 10.0 ** (family // 4 - decade) * (1 << family % 4)
         point = np.rint(median * per_unit) / per_unit + 0.0
         if low <= point <= high:

@@ -1,5 +1,7 @@
 """The automatic solver: bins as wide as a pilot density says that they should be."""
 
+import math
+
 import numpy as np
 
 from skmixture._bins.jumps import place_jumps
@@ -14,7 +16,14 @@ _WIDTH_FACTOR = 1.8
 _BEND_SHARE = 0.4
 _MOST_BEND = 4.0
 _MOST_EQUAL_BINS = 40
-TUNE = {"ep": 2.1, "ep2": 1.7, "eb": 6, "ek": 1, "em": 0, "e1": 3}
+# In units of log n nats, set by simulation: the cost of an equal bin when it competes
+# with the pilot and when only the number is in question, the lead needed over one
+# bin, and what the pilot's bins are better than its score says.
+_EQUAL_BIN_COST = 0.26
+_EXTRA_BIN_COST = 0.22
+_LEAD_OVER_ONE_BIN = 0.4
+_SLOPE_CREDIT = 0.85
+_CUT_CREDIT = 0.15
 
 
 def choose_edges(tally: Tally) -> np.ndarray:
@@ -39,16 +48,17 @@ def _equal_bins_if_better(tally: Tally, pieces: Pieces, low: float, high: float)
     if most < 3:
         return 0
     likelihoods = _equal_bin_likelihoods(tally, low, high, most)
+    log_n = math.log(tally.n_effective)
+    likelihoods /= log_n
     n_cuts = np.arange(most)
-    # The pilot's bins are better than its score says, most of all on slopes.
-    credit = TUNE["eb"] * np.count_nonzero(pieces.slopes) + TUNE["ek"] * (
-        pieces.slopes.size - 1
-    )
-    to_beat = max(pieces.score + credit + TUNE["em"], likelihoods[0] + TUNE["e1"])
-    scores = likelihoods - TUNE["ep"] * n_cuts
-    if scores.argmax() < 2 or scores.max() <= to_beat:
+    scores = likelihoods - _EQUAL_BIN_COST * n_cuts
+    best = scores.argmax()
+    credit = _SLOPE_CREDIT * np.count_nonzero(pieces.slopes)
+    credit += _CUT_CREDIT * (pieces.slopes.size - 1)
+    to_beat = max(pieces.score / log_n + credit, scores[0] + _LEAD_OVER_ONE_BIN)
+    if best < 2 or scores[best] <= to_beat:
         return 0
-    return 1 + int((likelihoods - TUNE["ep2"] * n_cuts).argmax())
+    return 1 + int((likelihoods - _EXTRA_BIN_COST * n_cuts).argmax())
 
 
 @kernel

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmixture._bins.tally import Tally, locate
+from skmixture._bins.tally import Tally, locate, rank
 from skmixture._jit import kernel
 
 # All costs are in nats of log-likelihood.
-_SWITCH_COST = 5.5  # between flat and sloped pieces, which tend to come in runs
-_SLOPED_END_COST = 3.0
+_SWITCH_COST = 7.0  # between flat and sloped pieces, which tend to come in runs
+_SLOPED_END_COST = 4.0
+_CLUSTER_COST = 20.0  # over the count of a dense piece: a few close values are chance
 _LEAST_COST = 3.5
 _WORTH_A_LOOK = 3.0
 _MOST_FINE_CUTS = 4096
@@ -32,7 +33,7 @@ def fit_pieces(tally: Tally) -> Pieces:
     """Find the best pieces among coarse cuts, then zoom in on the cuts chosen."""
     n = tally.n_effective
     cuts = coarse = _coarse_cuts(tally)
-    n_pieces, previous = 1.4, -math.inf
+    n_pieces, previous = 1, -math.inf
     for round_ in range(_MOST_ROUNDS):
         flat_cost, sloped_cost = _piece_costs(n, n_pieces)
         cuts, edges, below = locate(tally, cuts)
@@ -60,8 +61,8 @@ def _piece_costs(n: float, n_pieces: float) -> tuple[float, float]:
     there are many pieces. The constants were set by simulation.
     """
     log_n = math.log(max(n, 1.0))
-    base = 5.0 * min(1.0, log_n / 7) ** 2 - 1.6 * math.log(n_pieces)
-    flat = max(0.5 * log_n + base, _LEAST_COST)
+    flat = 0.5 * log_n + min(0.7 * log_n, 5.0) - 1.6 * math.log(n_pieces)
+    flat = max(flat, _LEAST_COST)
     return flat, flat + max(0.3 * log_n - 1, 0.5)
 
 
@@ -157,6 +158,11 @@ def _best_pieces(
     approximation whose integral gives the gain in likelihood.
     """
     size = edges.size
+    low, high = (
+        rank(below, below[size - 1] / 4) - 1,
+        rank(below, below[size - 1] * 0.75),
+    )
+    dense = 1.5 * (below[high] - below[low]) / (edges[high] - edges[low])
     # Entry 2 * j + kind: the best way up to edge j, before a flat or a sloped piece.
     best, tilts = np.empty(2 * size), np.empty(2 * size)
     source = np.empty(2 * size, np.int64)
@@ -177,6 +183,8 @@ def _best_pieces(
             sums[s] += moments[j - 1] + (below[j] - below[j - 1]) * shift
             count, width = below[j] - below[i], edges[j] - edges[i]
             likelihood = flat_likelihood(count, width)
+            if count > dense * width:
+                likelihood -= _CLUSTER_COST / max(count, 2)
             tilt = gain = 0.0
             if count > _FEWEST_FOR_A_SLOPE:
                 tilt = 2 * sums[s] / (count * width) - 1
