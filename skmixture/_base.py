@@ -21,7 +21,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skmixture._data.blocks import one_blas_thread, threads
 from skmixture._data.corpus import Corpus, corpus_in_memory
-from skmixture._data.draw import check_lengths, draw_documents
+from skmixture._data.draw import Sources, check_lengths, draw_documents, draw_from_atoms
 from skmixture._data.rows import row_sums
 from skmixture._data.validate import (
     check_counts,
@@ -245,13 +245,9 @@ class BaseMixtureEstimator(CountTransformer):
 
     def _draw_sources(
         self, lengths: np.ndarray, rng: np.random.Generator
-    ) -> tuple[Any, Callable[[int], np.ndarray]]:
-        """Return the words that each document takes from each source, and the sources."""
-        measure = self.mixing_measure_
-        atoms = rng.choice(len(measure.weights), len(lengths), p=measure.weights)
-        shape = (len(lengths), len(measure.weights))
-        sizes = sparse.coo_array((lengths, (np.arange(len(lengths)), atoms)), shape)
-        return sizes, lambda atom: measure._build(np.array([atom]))[0]
+    ) -> tuple[sparse.sparray, Sources]:
+        """Return how many words each document takes from each source, and those."""
+        return draw_from_atoms(self.mixing_measure_, lengths, rng)
 
     def sample(
         self, n_samples: int = 1, n_words: ArrayLike = 100, random_state: Any = None

@@ -129,7 +129,10 @@ class L1SphericalBasis(CountTransformer):
         self.word_shares_[corpus.vocabulary] = subspace.copies
         self.mean_ = np.zeros(self.n_components)
         self.mean_[: self.n_components_] = (corpus.frequencies / roots) @ axes
-        return subspace
+        if self.n_components_ == len(subspace.values):
+            return subspace
+        values = subspace.values[: self.n_components_]
+        return subspace._replace(vectors=axes, values=values, spare=axes[:, :0])
 
     def transform(self, X: Any) -> np.ndarray:
         """Return the coordinates of each row's word frequencies.

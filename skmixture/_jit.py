@@ -7,6 +7,17 @@ import numba
 
 # Everything but "nnan" and "ninf": log-space kernels rely on infinities.
 _FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
+_OPTIONS = {
+    "nogil": True,
+    "fastmath": _FAST_MATH,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+}
+
+
+def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a part of a kernel into its callers, where constants specialise it."""
+    return numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -15,13 +26,7 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     Kernels are serial because numba's own threads die in a forked child and sum
     in an order that depends on their number.
     """
-    options = {
-        "nogil": True,
-        "fastmath": _FAST_MATH,
-        "error_model": "numpy",
-        "no_cfunc_wrapper": True,
-    }
     try:
-        return numba.njit(cache=True, **options)(function)
+        return numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:  # numba found no folder that it may write to
-        return numba.njit(**options)(function)
+        return numba.njit(**_OPTIONS)(function)

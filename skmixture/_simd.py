@@ -6,12 +6,14 @@ Tables are C-contiguous, with rows padded to a multiple of `WIDTH`, and are
 addressed by flat offset, without bounds checks.
 """
 
+import math
 import operator
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import (
     intrinsic,
     lower_builtin,
@@ -122,6 +124,112 @@ def maximum(_: Any, left: Any, right: Any) -> Any:
         return builder.select(builder.fcmp_ordered(">", *arguments), *arguments)
 
     return left(left, left), emit
+
+
+@intrinsic
+def log(_: Any, vector: Any) -> Any:
+    """Take the logarithm of positive, normal float32 lanes, to about 1e-7."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        floats, whole = arguments[0].type, ir.VectorType(_INDEX, WIDTH)
+
+        def fill(kind: Any, value: float) -> Any:
+            return ir.Constant(kind, [value] * WIDTH)
+
+        # x = m 2^e with m in [√½, √2), and log m = 2 artanh((m - 1) / (m + 1)).
+        bits = builder.bitcast(arguments[0], whole)
+        power = builder.ashr(
+            builder.sub(bits, fill(whole, 0x3F3504F3)), fill(whole, 23)
+        )
+        m = builder.bitcast(
+            builder.sub(bits, builder.shl(power, fill(whole, 23))), floats
+        )
+        one = fill(floats, 1.0)
+        ratio = builder.fdiv(builder.fsub(m, one), builder.fadd(m, one))
+        square, series = builder.fmul(ratio, ratio), fill(floats, 2 / 9)
+        for odd in (7, 5, 3, 1):
+            series = builder.fadd(builder.fmul(series, square), fill(floats, 2 / odd))
+        octaves = builder.fmul(
+            builder.sitofp(power, floats), fill(floats, np.log(2).item())
+        )
+        return builder.fadd(builder.fmul(series, ratio), octaves)
+
+    return (vector(vector), emit) if vector.dtype == types.float32 else None
+
+
+@intrinsic
+def prefetch(_: Any, table: Any, offset: Any) -> Any:
+    """Start to bring the vector at a flat offset into the cache."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _address(context, builder, signature, arguments)
+        address = builder.bitcast(address, cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _INDEX, _INDEX, _INDEX])
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(hint, [address, _INDEX(0), _INDEX(3), _INDEX(1)])
+
+    return types.void(table, types.intp), emit
+
+
+@intrinsic
+def exp(_: Any, vector: Any) -> Any:
+    """Take the exponential of float32 lanes in [-80, 0], to about five digits."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        x, whole = arguments[0], ir.VectorType(_INDEX, WIDTH)
+
+        def fill(value: float) -> Any:
+            return ir.Constant(x.type, [value] * WIDTH)
+
+        # x = e log 2 + r, with e whole and |r| <= log(2) / 2.
+        octaves = builder.fmul(x, fill(1 / math.log(2)))
+        power = builder.fptosi(builder.fsub(octaves, fill(0.5)), whole)
+        rounded = builder.fmul(builder.sitofp(power, x.type), fill(math.log(2)))
+        rest, series = builder.fsub(x, rounded), fill(1 / math.factorial(6))
+        for order in range(5, -1, -1):
+            series = builder.fmul(series, rest)
+            series = builder.fadd(series, fill(1 / math.factorial(order)))
+        exponent = builder.shl(power, ir.Constant(whole, [23] * WIDTH))
+        bits = builder.add(builder.bitcast(series, whole), exponent)
+        return builder.bitcast(bits, x.type)
+
+    return (vector(vector), emit) if vector.dtype == types.float32 else None
+
+
+@intrinsic
+def minimum(_: Any, left: Any, right: Any) -> Any:
+    """Take the smaller value in each lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", *arguments), *arguments)
+
+    return left(left, left), emit
+
+
+@intrinsic
+def largest(_: Any, vector: Any) -> Any:
+    """Return the largest lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        value = arguments[0]
+        while half := value.type.count // 2:
+            low = _shuffle(builder, value, range(half))
+            high = _shuffle(builder, value, range(half, 2 * half))
+            value = builder.select(builder.fcmp_ordered(">", low, high), low, high)
+        return builder.extract_element(value, _INDEX(0))
+
+    return vector.dtype(vector), emit
+
+
+@intrinsic
+def widen(_: Any, vector: Any) -> Any:
+    """Turn float32 lanes into float64, for long sums."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        wide = context.get_value_type(signature.return_type)
+        return builder.fpext(arguments[0], wide)
+
+    return _Vector(types.float64)(vector), emit
 
 
 def _define(operation: Any, instruction: str) -> None:

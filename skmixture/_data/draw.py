@@ -1,11 +1,15 @@
 """Drawing documents from a mixture."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from skmixture._data.validate import check_number
+from skmixture._measure import MixingMeasure
+
+Sources = Callable[[int], np.ndarray]
 
 
 def check_lengths(n_samples: int, n_words: Any) -> np.ndarray:
@@ -22,8 +26,21 @@ def check_lengths(n_samples: int, n_words: Any) -> np.ndarray:
     return np.broadcast_to(lengths, n_samples).astype(np.int64)
 
 
+def draw_from_atoms(
+    measure: MixingMeasure, lengths: np.ndarray, rng: np.random.Generator
+) -> tuple[sparse.sparray, Sources]:
+    """Give all of each document's words to one random atom, for `draw_documents`."""
+    atoms = rng.choice(len(measure.weights), len(lengths), p=measure.weights)
+    shape = (len(lengths), len(measure.weights))
+    sizes = sparse.coo_array((lengths, (np.arange(len(lengths)), atoms)), shape)
+    return sizes, lambda atom: measure._build(np.array([atom]))[0]
+
+
 def draw_documents(
-    sizes: sparse.sparray, distributions: Any, n_words: int, rng: np.random.Generator
+    sizes: sparse.sparray,
+    distributions: Sources,
+    n_words: int,
+    rng: np.random.Generator,
 ) -> sparse.csr_matrix:
     """Draw `sizes[d, j]` words for each document d from `distributions(j)`."""
     sizes = sparse.csc_array(sizes)

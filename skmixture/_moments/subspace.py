@@ -11,6 +11,7 @@ from skmixture._data.rows import pair_counts, row_sums
 from skmixture._jit import kernel
 from skmixture._simd import WIDTH, load, padded, spread, store
 
+CLEAR_OF_NOISE = 1.5  # times `Subspace.noise`, an eigenvalue is surely signal
 _SPARE_VECTORS = 6
 _MIN_ROUNDS, _MAX_ROUNDS = 4, 40
 
@@ -29,12 +30,15 @@ class Subspace(NamedTuple):
         Each word's share of the copies into which isotropy splits the vocabulary.
     noise : float
         About the largest eigenvalue that sampling error alone would give.
+    spare : ndarray of shape (n_words, n_spare)
+        A few further, rougher eigenvectors that stand clear of the noise.
     """
 
     vectors: np.ndarray
     values: np.ndarray
     copies: np.ndarray
     noise: float
+    spare: np.ndarray
 
 
 def find_subspace(
@@ -47,9 +51,8 @@ def find_subspace(
     common = frequencies > epsilon / (2 * n_words)  # the rest weigh at most epsilon / 2
     scale = common / np.sqrt(copies)
     mean = scale * frequencies
-    mean_only = Subspace(
-        mean[:, None] / np.linalg.norm(mean), np.array([mean @ mean]), copies, 0.0
-    )
+    axis = mean[:, None] / np.linalg.norm(mean)
+    mean_only = Subspace(axis, np.array([mean @ mean]), copies, 0.0, axis[:, :0])
     if not corpus.n_pairs:
         return mean_only
 
@@ -76,10 +79,17 @@ def find_subspace(
     if start.shape[1] == common.sum():
         start[common] = np.eye(start.shape[1])
     values, vectors = _leading_eigenpairs(multiply, start, n_components, noise)
-    kept = values >= max(epsilon**2 / n_components, 1e-6)
-    if not kept.any():
+    rank = (values[:n_components] >= max(epsilon**2 / n_components, 1e-6)).sum()
+    if not rank:
         return mean_only
-    return Subspace(vectors[:, kept].astype(float), values[kept], copies, noise)
+    spare = vectors[:, n_components : (values > CLEAR_OF_NOISE * noise).sum()]
+    return Subspace(
+        vectors[:, :rank].astype(float),
+        values[:rank],
+        copies,
+        noise,
+        spare if rank == n_components else spare[:, :0],
+    )
 
 
 def _leading_eigenpairs(
@@ -108,7 +118,7 @@ def _leading_eigenpairs(
         if settled or rounds == _MAX_ROUNDS or not following.any():
             break
         vectors = following
-    return values[:count], vectors @ rotation[:, :count]
+    return values, vectors @ rotation
 
 
 def _whitener(gram: np.ndarray) -> np.ndarray:
