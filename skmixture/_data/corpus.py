@@ -1,6 +1,7 @@
 """The snapshots that an estimator learns from, with their summary."""
 
 import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +16,7 @@ from skmixture._data.rows import (
     thin,
     used_columns,
 )
+from skmixture._data.validate import MAX_INDEX
 
 # No document counts for more words than the larger of these two limits.
 _MEDIAN_LENGTHS = 10
@@ -127,6 +129,32 @@ def corpus_in_memory(
     whole = Block(counts, weights / min(1.0, weights.mean()))
     snapshots = take_snapshots(whole, vocabulary, aperture, int(rng.integers(2**32)))
     return summarise(Lanes.split(snapshots, thread_map), vocabulary)
+
+
+def as_corpus(block: Block, source: Corpus) -> Corpus:
+    """Make a corpus of some of the rows of `source`, which is in memory."""
+    assert isinstance(source.blocks, Lanes)
+    words = used_columns(block.counts)
+    narrow = Block(keep_columns(block.counts, words), block.weights)
+    return summarise(
+        Lanes.split(narrow, source.blocks.thread_map), source.vocabulary[words]
+    )
+
+
+def split_batches(
+    corpus: Corpus, size: int, rng: np.random.Generator
+) -> Iterator[Corpus]:
+    """Deal a corpus in memory into random batches of about `size` rows.
+
+    A merged row is shared out between batches, as its documents would have been.
+    """
+    whole = corpus.sample(corpus.n_rows, MAX_INDEX, rng)
+    n_batches = -(-corpus.n_rows // size)
+    copies = np.clip(whole.weights / np.median(whole.weights), 1, n_batches).astype(int)
+    rows = rng.permutation(np.repeat(np.arange(corpus.n_rows), copies))
+    for chosen in np.array_split(rows, n_batches):
+        weights = whole.weights[chosen] / copies[chosen]
+        yield as_corpus(Block(whole.counts[chosen], weights), corpus)
 
 
 def summarise(blocks: Blocks, vocabulary: np.ndarray) -> Corpus:

@@ -1,0 +1,244 @@
+"""What the topic model and the spike model share: word counts, in batch or online."""
+
+from abc import abstractmethod
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from skmixture._base import BaseMixtureEstimator
+from skmixture._basis import MAX_COMPONENTS
+from skmixture._data.blocks import Lanes
+from skmixture._data.corpus import Corpus, as_corpus, split_batches
+from skmixture._data.rows import keep_columns, used_columns
+from skmixture._data.validate import MAX_INDEX, check_counts, check_number, check_option
+from skmixture._progress import Progress
+
+_START_ROWS = 5000
+
+
+class Step(NamedTuple):
+    """One online update: counts become `keep * old + gain * the batch's`.
+
+    `share` is the batch's part in the result, the learning rate. The common scale
+    of `keep` and `gain` leaves the counts worth as many documents as they rest on.
+    """
+
+    share: float
+    keep: float
+    gain: float
+
+
+def smooth_counts(word_counts: np.ndarray, prior: float) -> np.ndarray:
+    """Turn counts, components x words, into strictly positive distributions.
+
+    Words that no component has seen share one small mass, at most the Good-Turing
+    estimate. A component without counts becomes the corpus's own distribution.
+    """
+    sizes = word_counts.sum(axis=1, dtype=float)
+    by_word = np.ones(len(sizes), word_counts.dtype) @ word_counts
+    unseen = by_word == 0
+    n_unseen = np.count_nonzero(unseen)
+    n_seen = len(unseen) - n_unseen
+    rare = 1 + np.count_nonzero(by_word < 1.5) - n_unseen
+    odds = min(prior * n_unseen * np.count_nonzero(sizes), rare) / sizes.sum()
+    unseen_mass = min(odds / (1 + odds), 0.5)
+    components = np.add(word_counts, prior, dtype=float)
+    if not sizes.all():
+        components[sizes == 0] += by_word
+        sizes[sizes == 0] = by_word.sum(dtype=float)
+    components *= ((1 - unseen_mass) / (sizes + n_seen * prior))[:, None]
+    components[:, unseen] = unseen_mass / max(n_unseen, 1)
+    return components
+
+
+class StreamingMixtureEstimator(BaseMixtureEstimator):
+    """A mixture whose components are smoothed word counts, which a stream can update."""
+
+    n_components: int
+    init: ArrayLike | None
+    learning_method: str
+    batch_size: int
+    learning_decay: float
+    learning_offset: float
+    verbose: int
+    word_counts_: np.ndarray
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_number(self.n_components, "n_components", 1, MAX_COMPONENTS, whole=True)
+        check_option(self.learning_method, "learning_method", ["batch", "online"])
+        check_number(self.batch_size, "batch_size", 1, whole=True)
+        check_number(self.learning_decay, "learning_decay", 0, 1)
+        check_number(self.learning_offset, "learning_offset", 0)
+
+    @abstractmethod
+    def _fit_corpus(
+        self, corpus: Corpus, rng: np.random.Generator, stream: bool
+    ) -> None:
+        """Fit from nothing. With `stream`, this is the first batch of many."""
+
+    @abstractmethod
+    def _update(self, batch: Corpus, step: Step, rng: np.random.Generator) -> float:
+        """Take in a batch, through `_blend_counts`; return its objective per word.
+
+        Fitted arrays must be replaced, not overwritten, so a failure loses nothing.
+        """
+
+    def _initial_components(self, corpus: Corpus) -> np.ndarray | None:
+        """Return `init` as words x components distributions on the corpus's words."""
+        if self.init is None:
+            return None
+        try:
+            init = check_counts(self.init)
+        except ValueError as error:
+            raise ValueError(f"init must be a matrix of topics: {error}") from error
+        expected = (self.n_components, self.n_features_in_)
+        if init.shape != expected:
+            raise ValueError(f"init has shape {init.shape}, expected {expected}.")
+        table = keep_columns(init, corpus.vocabulary).toarray().T
+        table += 1e-3 * (table.mean(axis=0) + 1e-300)  # any word may join any topic
+        return table / table.sum(axis=0)
+
+    def _store_counts(
+        self, corpus: Corpus, word_counts: np.ndarray, prior: float
+    ) -> None:
+        """Set `word_counts_` and `components_` from a words x components table."""
+        # Word by word in memory, since every later use gathers a few words.
+        table = np.zeros((self.n_features_in_, self.n_components), np.float32)
+        table[corpus.vocabulary, : word_counts.shape[1]] = word_counts
+        self.word_counts_ = table.T
+        self.components_ = smooth_counts(self.word_counts_, prior)
+
+    def _blend_counts(
+        self, batch: Corpus, word_counts: np.ndarray, step: Step, prior: float
+    ) -> None:
+        """Update `word_counts_` and `components_` by a batch's words x components."""
+        table = self.word_counts_.T * np.float32(step.keep)
+        table[batch.vocabulary] += np.float32(step.gain) * word_counts
+        self.word_counts_ = table.T
+        self.components_ = smooth_counts(self.word_counts_, prior)
+
+    def _known_words(
+        self, counts: sparse.csr_array
+    ) -> tuple[sparse.csr_array, np.ndarray, np.ndarray]:
+        """Narrow the rows to the words that they use and the model has seen.
+
+        Returns those rows, those words, and each row's log-probability of the rest.
+        """
+        words = used_columns(counts)
+        seen = self.word_counts_.T[words].any(axis=1)
+        rest = np.zeros(counts.shape[0])
+        if not seen.all():
+            chances = np.log(self.components_[0, words[~seen]])
+            rest = keep_columns(counts, words[~seen]) @ chances
+        return keep_columns(counts, words[seen]), words[seen], rest
+
+    def fit(
+        self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Learn the components and the mixing measure.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, Dask array} of shape (n_samples, n_features)
+            Counts.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many documents each row stands for.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        with self._fitting() as rng, self._snapshots(X, sample_weight, rng) as corpus:
+            if self.learning_method == "online":
+                self._fit_online(corpus, rng)
+            else:
+                self._start(corpus, rng, stream=False)
+        return self
+
+    def partial_fit(
+        self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Update the model with one batch, or start it from the first.
+
+        Components keep their order, and take up words that are new. The batch gets
+        the weight ``(learning_offset + t) ** -learning_decay``, where t - 1 batches
+        of its size would make up the documents seen so far.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, Dask array} of shape (n_samples, n_features)
+            Counts.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many documents each row stands for.
+
+        Returns
+        -------
+        self
+            The updated estimator; unchanged if the batch is refused.
+        """
+        first = not hasattr(self, "components_")
+        if not first and self.n_components != len(self.components_):
+            raise ValueError(
+                f"n_components is {self.n_components}, but the model was fitted with "
+                f"{len(self.components_)}. Call fit to start again."
+            )
+        with (
+            self._fitting() as rng,
+            self._snapshots(X, sample_weight, rng, reset=first) as batch,
+        ):
+            if first:
+                self._start(batch, rng, stream=True)
+            else:
+                self._step(batch, rng)
+        return self
+
+    def _start(self, corpus: Corpus, rng: np.random.Generator, stream: bool) -> None:
+        self._fit_corpus(corpus, rng, stream)
+        self.n_documents_ = self.effective_documents_ = float(corpus.n_documents)
+        self.n_batch_iter_ = 1
+
+    def _step(
+        self, batch: Corpus, rng: np.random.Generator, most: float = np.inf
+    ) -> float:
+        old, new = self.effective_documents_, float(batch.n_documents)
+        share = (
+            self.learning_offset + 1 + self.n_documents_ / new
+        ) ** -self.learning_decay
+        # Kish's effective size of the weighted mean of the two.
+        size = min(1 / ((1 - share) ** 2 / old + share**2 / new), most)
+        step = Step(share, (1 - share) * size / old, share * size / new)
+        objective = self._update(batch, step, rng)
+        self.n_documents_ += new
+        self.effective_documents_ = size
+        self.n_batch_iter_ += 1
+        return objective
+
+    def _fit_online(self, corpus: Corpus, rng: np.random.Generator) -> None:
+        """Start from a sample, then pass over the corpus in batches."""
+        if not isinstance(corpus.blocks, Lanes):
+            raise ValueError(
+                'learning_method="online" takes its batches from memory. For a Dask '
+                'array use learning_method="batch", or call partial_fit on each block.'
+            )
+        sample = corpus.sample(max(self.batch_size, _START_ROWS), MAX_INDEX, rng)
+        self._start(as_corpus(sample, corpus), rng, stream=False)
+        progress = Progress(self.verbose, type(self).__name__, min(self.max_iter, 5))
+        best, n_passes, converged = -np.inf, 0, False
+        while n_passes < self.max_iter and not converged:
+            objective = 0.0
+            for batch in split_batches(corpus, self.batch_size, rng):
+                gained = self._step(batch, rng, most=corpus.n_documents)
+                objective += gained * batch.word_counts.sum() / corpus.word_counts.sum()
+            progress(objective)
+            # Batches make the objective noisier than it is in a batch fit.
+            converged, best = objective < best + 10 * self.tol, max(best, objective)
+            n_passes += 1
+        self.n_iter_, self.converged_ = n_passes, converged
