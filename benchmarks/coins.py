@@ -222,19 +222,19 @@ def small_inputs():
     report("coins_small_inputs", rows)
 
 
-def theorems(n_seeds=5):
+def theorems(n_seeds=20):
     """Plot error against aperture, on a truth that is hard for both solvers.
 
     A spike blurs by 1 / sqrt(K) in the empirical measure, and a density cannot be
     told from the K / 2 spikes that share its K moments, which are 1 / K away.
     """
-    weights = truth((0.5, 0.5), (0.5, stats.uniform(0, 1)))
-    apertures, rng, rows = [4, 6, 8, 12, 16, 24, 32], np.random.default_rng(3), []
+    weights = truth((0.5, 0.4), (0.5, stats.uniform(0, 1)))
+    apertures, rng, rows = [2, 3, 4, 6, 8, 12, 16, 24], np.random.default_rng(3), []
     figure = Figure(figsize=(9, 3.8), layout="constrained")
     panels = figure.subplots(1, 2, sharey=True)
     for ax, solver, power in zip(panels, ["empirical", "lp"], [0.5, 1], strict=True):
         model = CoinMixtureEstimator(solver=solver)
-        for exponent in 3, 6, 9, 15:
+        for exponent in 2, 4, 6, 12:
             errors = np.zeros(len(apertures))
             for i, k in [*enumerate(apertures)] * n_seeds:
                 counts = flip(weights, k, 10**exponent, rng)

@@ -1,12 +1,13 @@
 """Empirical Bayes for rates: the coin problem of LRSS §3."""
 
 import warnings
-from statistics import NormalDist
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
+from scipy.special import ndtri
 from sklearn.exceptions import ConvergenceWarning
 
 from skmixture._base import BaseMixtureEstimator
@@ -16,6 +17,7 @@ from skmixture._coins.columns import (
     trials_to_tails,
     warn_if_trials,
 )
+from skmixture._coins.doubts import atom_doubts, widen_around_atoms
 from skmixture._coins.frequencies import (
     bernstein_prior,
     empirical_prior,
@@ -25,10 +27,8 @@ from skmixture._coins.npmle import fit_npmle
 from skmixture._coins.posterior import (
     Posterior,
     Query,
-    atom_doubts,
     coin_posterior,
     piecewise_posterior,
-    widen_around_atoms,
 )
 from skmixture._coins.prior import (
     Prior,
@@ -338,17 +338,16 @@ class CoinMixtureEstimator(BaseMixtureEstimator):
         ndarray of shape (n_samples, 2)
             Lower and upper ends.
         """
+        return self._by_rows(partial(self._credible_interval, level=level), X)
+
+    def _credible_interval(self, counts: sparse.csr_array, level: float) -> np.ndarray:
         check_number(level, "level", 0, 1, closed="neither")
-        query = Query(outside=(1 - float(level)) / 2)
-        reach = -NormalDist().inv_cdf(query.outside)
-
-        def intervals(counts: sparse.csr_array) -> np.ndarray:
-            prior = Prior(*self._pieces)
-            posterior = self._posterior(counts, query)
-            atoms = prior.left[prior.is_atom]
-            return to_bias(widen_around_atoms(posterior, atoms, reach * self._doubts))
-
-        return self._by_rows(intervals, X)
+        query, prior = Query(outside=(1 - float(level)) / 2), Prior(*self._pieces)
+        margins = -ndtri(query.outside) * self._doubts
+        posterior = self._posterior(counts, query)
+        return to_bias(
+            widen_around_atoms(posterior, prior.left[prior.is_atom], margins)
+        )
 
     def tail_probability(self, X: Any, threshold: float) -> np.ndarray:
         """Return the posterior probability that each row's bias exceeds `threshold`.

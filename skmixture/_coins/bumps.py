@@ -58,11 +58,17 @@ class BumpFit(NamedTuple):
 
 
 def fit_bumps(
-    tallies: Tallies, start: Bumps, tol: float, max_iter: int, tied: bool = False
+    tallies: Tallies,
+    start: Bumps,
+    tol: float,
+    max_iter: int,
+    tied: bool = False,
+    needed: float = -np.inf,
 ) -> BumpFit:
     """Maximise the likelihood from `start`, to within `tol` nats in all.
 
     Spikes stay spikes. With `tied`, the other bumps keep the ratios of their sizes.
+    A fit that cannot hope for the `needed` log-likelihood is given up.
     """
     n_bumps = len(start.log_odds)
     axes = np.eye(3 * n_bumps)
@@ -80,7 +86,7 @@ def fit_bumps(
         value, gradient, hessian = log_likelihood(tallies, best, bumps_at(point))
         return value, free @ gradient, free @ hessian @ free.T
 
-    top = maximise(objective, np.zeros(len(free)), tol, max_iter)
+    top = maximise(objective, np.zeros(len(free)), tol, max_iter, needed)
     return BumpFit(bumps_at(top.point), top.value, len(free), top.n_iter, top.converged)
 
 

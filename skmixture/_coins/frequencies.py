@@ -21,7 +21,7 @@ def empirical_prior(tallies: Tallies, n_cells: int) -> Prior:
     if len(prior.masses) <= 8 * n_cells:
         return prior
     places = np.array([prior.left / RIGHT_ANGLE, np.cumsum(prior.masses)])
-    groups = np.r_[0, np.diff(np.floor(4 * n_cells * places)).any(axis=0).cumsum()]
+    groups = np.r_[0, np.diff(np.floor(n_cells * places)).any(axis=0).cumsum()]
     masses = np.bincount(groups, prior.masses)
     rates = np.bincount(groups, prior.masses * to_bias(prior.left)) / masses
     return atomic_prior(to_angle(np.minimum(rates, 1)), masses)

@@ -9,6 +9,8 @@ Objective = Callable[[np.ndarray], tuple[float, np.ndarray, np.ndarray]]
 
 # Parameters are logarithms, so a longer step leaves any quadratic model behind.
 _LONGEST_STEP = 3.0
+# How many times the gain that a step promises may yet come, along a curved ridge.
+_HOPE = 15
 
 
 class Maximum(NamedTuple):
@@ -22,9 +24,13 @@ class Maximum(NamedTuple):
 
 
 def maximise(
-    objective: Objective, point: np.ndarray, tol: float, max_iter: int
+    objective: Objective,
+    point: np.ndarray,
+    tol: float,
+    max_iter: int,
+    needed: float = -np.inf,
 ) -> Maximum:
-    """Climb until a step promises less than `tol`.
+    """Climb until a step promises less than `tol`, or `needed` is out of reach.
 
     `objective` returns the value, gradient and Hessian. Curvatures are taken in
     absolute value, so that saddles repel, and are damped after a failed step.
@@ -36,6 +42,8 @@ def maximise(
             curvatures, axes = np.linalg.eigh(hessian)
             along = gradient @ axes
             curvatures = np.abs(curvatures) + np.abs(along) / _LONGEST_STEP + 1e-12
+            if n_iter > 3 and value + _HOPE * along @ (along / curvatures) < needed:
+                return Maximum(point, value, hessian, n_iter, False)
         step = along / (curvatures + damping)
         if step @ along < tol:
             return Maximum(point, value, hessian, n_iter, True)

@@ -41,7 +41,7 @@ def fit_npmle(
     The gap is always that of `tallies`. It stays above `tol` if they have more
     detail than `max_candidates` can resolve, or are too many to finish on.
     """
-    pooled = pool(tallies, 4000)
+    pooled = pool(tallies)
     candidates, most_flips = candidate_angles(pooled, max_candidates)
     is_resolved = tallies.totals.max() <= most_flips
     if pooled is tallies and is_resolved:

@@ -13,13 +13,9 @@ import numpy as np
 from skmixture._coins.prior import Prior
 from skmixture._coins.tallies import (
     RIGHT_ANGLE,
-    Tallies,
     best_log_likelihood,
     distinct_pairs,
-    likelihood_factors,
     log_chances,
-    pool,
-    relative_likelihood,
     to_bias,
 )
 from skmixture._data.blocks import ThreadMap
@@ -29,7 +25,7 @@ from skmixture._jit import kernel
 _SLICE = 0.3
 # Slices on one side of a coin's rate: the likelihood underflows within them.
 _MAX_SLICES = 1000
-_NEGLIGIBLE = 1e-11
+_NEGLIGIBLE = 1e-9
 _RUN = 4096
 
 
@@ -88,41 +84,6 @@ def piecewise_posterior(
     return result
 
 
-def atom_doubts(tallies: Tallies, prior: Prior) -> np.ndarray:
-    """Return how wide, in angle, each atom could be without the coins showing it.
-
-    It is the root of the standard error of the atom's variance.
-    """
-    atoms = prior.take(prior.is_atom)
-    if not len(atoms.masses):
-        return np.empty(0)
-    tallies = pool(tallies, 3000)
-    shares = relative_likelihood(likelihood_factors(tallies), prior.centres)
-    shares = shares[:, prior.is_atom] * atoms.masses / (shares @ prior.masses)[:, None]
-    information = (tallies.weights / (2 * tallies.widths**4)) @ shares**2
-    return np.minimum((information + 1e-300) ** -0.25, tallies.widths.max())
-
-
-def widen_around_atoms(
-    posterior: Posterior, atoms: np.ndarray, margins: np.ndarray
-) -> np.ndarray:
-    """Extend intervals to their `margins` beyond the outermost atoms that they hold.
-
-    An interval that is a single fitted atom would never hold the true bias.
-    """
-    lower, upper = posterior.lower, posterior.upper
-    if not len(atoms):
-        return np.column_stack([lower, upper])
-    first = np.searchsorted(atoms, lower, side="left")
-    last = np.searchsorted(atoms, upper, side="right") - 1
-    holds = first <= last
-    below = np.take(atoms - margins, first, mode="clip")
-    above = np.take(atoms + margins, last, mode="clip")
-    lower = np.where(holds, np.clip(below, 0, lower), lower)
-    upper = np.where(holds, np.clip(above, upper, RIGHT_ANGLE), upper)
-    return np.column_stack([lower, upper])
-
-
 @kernel
 def _summarise(
     slices: np.ndarray,
@@ -171,7 +132,12 @@ def _summarise_rows(
 def _chances(angle: float) -> tuple[float, float, float]:
     """Return the bias, log(bias) and log(1 - bias), precise at both ends."""
     rarer = math.sin(min(angle, RIGHT_ANGLE - angle)) ** 2
-    log_rarer, log_other = math.log(rarer), math.log1p(-rarer)
+    log_rarer = math.log(rarer)
+    if rarer > 1e-3:  # both branches are quicker than log1p
+        log_other = math.log(1 - rarer)
+    else:
+        series = 1 / 2 + rarer * (1 / 3 + rarer * (1 / 4 + rarer / 5))
+        log_other = -rarer * (1 + rarer * series)
     if 2 * angle < RIGHT_ANGLE:
         return rarer, log_rarer, log_other
     return 1 - rarer, log_other, log_rarer

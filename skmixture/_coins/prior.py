@@ -55,8 +55,12 @@ def moved(prior: Prior, move: Callable[[np.ndarray], np.ndarray]) -> Prior:
 
 
 def background_weight(n_coins: float) -> float:
-    """Return the chance allowed for a new coin to be unlike all `n_coins` seen."""
-    return float(0.1 / (n_coins + 1))
+    """Return the chance allowed for a new coin to be unlike all `n_coins` seen.
+
+    It costs every ordinary coin about its own size in nats, and an outlier only its
+    logarithm, so it is kept well below 1 / n_coins once there are a few coins.
+    """
+    return float(0.02 / (n_coins + 1) + (1 / (n_coins + 1)) ** 3)
 
 
 def with_background(prior: Prior, background_weight: float) -> Prior:

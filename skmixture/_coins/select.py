@@ -7,11 +7,18 @@ close to the best are averaged.
 """
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from skmixture._coins.bumps import Bumps, fit_bumps, make_bumps
+from skmixture._coins.bumps import (
+    MAX_LOG_ODDS,
+    Bumps,
+    fit_bumps,
+    log_likelihood,
+    make_bumps,
+)
 from skmixture._coins.npmle import candidate_angles, maximise_likelihood
 from skmixture._coins.prior import Prior, blend
 from skmixture._coins.spline import fit_spline
@@ -21,11 +28,12 @@ from skmixture._coins.tallies import (
     likelihood_factors,
     pool,
     relative_likelihood,
+    spread_sample,
 )
 
-_MAX_ROWS = 3000
 _MAX_SPIKES = 64
 _MAX_BUMPS = 12
+_N_WITNESSES = 1000
 # Added to each family's count of parameters. A flexible family can often imitate
 # spikes with one parameter fewer, and is then much further from them than they
 # would be from it.
@@ -63,16 +71,18 @@ def select_prior(
     tallies: Tallies, n_cells: int, effort: Effort, allow_spikes: bool
 ) -> Selection:
     """Fit each family of shapes that could win, and average the best."""
+    if allow_spikes and not np.any(tallies.heads * tallies.tails):
+        # No coin shows both sides, and the best Beta would be two spikes in disguise.
+        return fit_spikes(tallies, 1 if tallies.totals.max() <= 1 else 2, effort)
     search = _Search(tallies, effort, allow_spikes)
-    beta = search.fit_beta()
+    search.fit_spline(search.fit_beta())
     search.grow(search.fit_equal_bumps, range(2, _MAX_BUMPS + 1))
     search.grow(search.fit_bumps, range(2, _MAX_BUMPS // 2 + 1))
     if allow_spikes:
-        n_spikes = search.prune_spikes()
+        search.prune_spikes()
+        if search.best.family == "spikes":  # or are they narrow bumps?
+            search.fit_equal_bumps((search.best.n_parameters + 1) // 2)
         search.grow(search.fit_spikes_and_slab, range(1, _MAX_BUMPS + 1))
-        if n_spikes > 1:
-            search.fit_equal_bumps(n_spikes)
-    search.fit_spline(beta)
     return search.average(n_cells)
 
 
@@ -101,14 +111,23 @@ class _Search:
     """The shapes fitted so far to one set of coins."""
 
     def __init__(self, tallies: Tallies, effort: Effort, allow_spikes: bool) -> None:
-        self.tallies = tallies = pool(tallies, _MAX_ROWS)
+        self.tallies = pool(tallies)
+        self.witnesses = None
+        if self.tallies is not tallies:
+            self.witnesses = spread_sample(tallies, _N_WITNESSES)
+        tallies = self.tallies
         n_coins = tallies.weights.sum()
-        self.tol, self.max_iter = min(effort.tol * n_coins, 0.01), effort.max_iter
+        # Shapes are compared on their totals, so fit them to a hundredth of a nat.
+        self.tol = np.clip(0.01, effort.tol * n_coins / 1000, effort.tol * n_coins)
+        self.max_iter = effort.max_iter
         self.verbose = effort.verbose
         self.allow_spikes = allow_spikes
         # Between AIC's 1 and BIC's log(n) / 2, which overcharges for parameters
         # that few flips barely determine.
         self.price = max(2.0, 0.3 * np.log(n_coins))
+        # A wrong choice costs a few nats in all, which is much for each of a few
+        # coins: so they need stronger evidence to leave the Beta.
+        self.fee = 6 / (1 + (n_coins / 2000) ** 2)
         self.candidates: list[_Candidate] = []
 
         grid, most_flips = candidate_angles(tallies, 400)
@@ -127,20 +146,60 @@ class _Search:
         return max(self.candidates, key=lambda candidate: candidate.score)
 
     def cost(self, family: str, n_parameters: int) -> float:
-        return self.price * (n_parameters + _HANDICAPS[family])
+        fee = self.fee * (family != "beta")
+        return self.price * (n_parameters + _HANDICAPS[family]) + fee
 
-    def could_win(self, family: str, n_parameters: int) -> bool:
-        return self.ceiling - self.cost(family, n_parameters) > self.best.score
+    def bar(self, n_parameters: int) -> float:
+        """Return the score needed to count: beside a simpler shape, only a win."""
+        best = self.best
+        is_rival = n_parameters <= best.n_parameters or best.family == "spline"
+        is_rival &= best.family != "beta"
+        return best.score - _WINDOW * is_rival
 
-    def fit(self, family: str, start: Bumps) -> _Candidate:
+    def needed(self, family: str, n_parameters: int) -> float:
+        """Return the log-likelihood that a shape needs, to count."""
+        return self.bar(n_parameters) + self.cost(family, n_parameters)
+
+    def attempt(
+        self, family: str, n_parameters: int, start: Callable[[], Bumps]
+    ) -> _Candidate | None:
+        """Fit a shape, unless the ceiling shows that it cannot count."""
+        needed = self.needed(family, n_parameters)
+        if self.ceiling <= needed:
+            return None
+        return self.fit(family, start(), needed - _WINDOW)
+
+    def fit(self, family: str, start: Bumps, needed: float = -np.inf) -> _Candidate:
         tied = family == "equal bumps"
-        fit = fit_bumps(self.tallies, start, self.tol, self.max_iter, tied)
+        fit = fit_bumps(self.tallies, start, self.tol, self.max_iter, tied, needed)
         # No coin has the flips to tell a bump this narrow from a spike.
         narrowest = np.log(100 * self.tallies.totals.max())
         sizes = fit.bumps.log_sizes
         sizes[sizes > narrowest] = np.inf if self.allow_spikes else narrowest
-        score = fit.log_likelihood - self.cost(family, fit.n_parameters)
-        return self.add(_Candidate(family, *fit[:3], score, *fit[3:]))
+        # A spike at 0 or 1 has no place to pay for.
+        at_ends = np.sum(np.isinf(sizes) & (np.abs(fit.bumps.log_odds) >= MAX_LOG_ODDS))
+        score = fit.log_likelihood - self.cost(family, fit.n_parameters - at_ends)
+        candidate = _Candidate(family, *fit[:3], score, *fit[3:])
+        if fit.log_likelihood > needed > -np.inf and self.is_refuted(fit.bumps):
+            candidate = candidate._replace(log_likelihood=-np.inf, score=-np.inf)
+        return self.add(candidate)
+
+    def is_refuted(self, bumps: Bumps) -> bool:
+        """Tell whether unpooled coins clearly prefer the best bumps so far.
+
+        A comb of spikes can suit pooled coins, which are blurred, and miss the real
+        ones. The true shape loses by 10 nats less than once in e**10 times.
+        """
+        if self.witnesses is None:
+            return False
+        rivals = [each for each in self.candidates if isinstance(each.shape, Bumps)]
+        rival = max(rivals, key=lambda each: each.score).shape
+        assert isinstance(rival, Bumps)
+        ours, theirs = (
+            log_likelihood(self.witnesses, np.zeros(_N_WITNESSES), shape)[0]
+            for shape in (bumps, rival)
+        )
+        return ours < theirs - 10
 
     def add(self, candidate: _Candidate) -> _Candidate:
         self.candidates.append(candidate)
@@ -151,13 +210,15 @@ class _Search:
             )
         return candidate
 
-    def grow(self, fit: Callable[[int], float | None], sizes: Iterable[int]) -> None:
+    def grow(
+        self, fit: Callable[[int], _Candidate | None], sizes: Iterable[int]
+    ) -> None:
         """Try ever more components, until two in a row bring nothing."""
         scores = []
         for size in sizes:
-            if (score := fit(size)) is None:
+            if size > len(self.clusters) or (candidate := fit(size)) is None:
                 return
-            scores.append(score)
+            scores.append(candidate.score)
             if np.argmax(scores) < len(scores) - 2:
                 return
 
@@ -179,45 +240,42 @@ class _Search:
     def fit_beta(self) -> _Candidate:
         return self.fit("beta", self.bumps_from_clusters(1, equal=True))
 
-    def fit_equal_bumps(self, k: int) -> float | None:
-        if k > len(self.clusters) or not self.could_win("equal bumps", 2 * k):
+    def fit_equal_bumps(self, k: int) -> _Candidate | None:
+        if k == 1:  # that is the Beta
             return None
-        return self.fit("equal bumps", self.bumps_from_clusters(k, equal=True)).score
+        start = partial(self.bumps_from_clusters, k, equal=True)
+        return self.attempt("equal bumps", 2 * k, start)
 
-    def fit_bumps(self, k: int) -> float | None:
-        if k > len(self.clusters) or not self.could_win("bumps", 3 * k - 1):
-            return None
-        return self.fit("bumps", self.bumps_from_clusters(k, equal=False)).score
+    def fit_bumps(self, k: int) -> _Candidate | None:
+        start = partial(self.bumps_from_clusters, k, equal=False)
+        return self.attempt("bumps", 3 * k - 1, start)
 
-    def fit_spikes_and_slab(self, k: int) -> float | None:
-        angles, weights = self.heaviest_atoms(k)
-        if k > len(angles) or not self.could_win("spikes and slab", 2 * k + 2):
-            return None
-        centre, _, variance = self.clusters[0]
-        start = make_bumps(
-            np.r_[angles, centre],
-            np.r_[weights, max(1 - weights.sum(), 0.05)],
-            np.r_[np.zeros(k), np.sqrt(1.5 * variance)],
-        )
-        return self.fit("spikes and slab", start).score
+    def fit_spikes_and_slab(self, k: int) -> _Candidate | None:
+        def start() -> Bumps:
+            angles, weights = self.heaviest_atoms(k)
+            centre, _, variance = self.clusters[0]
+            return make_bumps(
+                np.r_[angles, centre],
+                np.r_[weights, max(1 - weights.sum(), 0.05)],
+                np.r_[0 * angles, np.sqrt(1.5 * variance + (0.3 * self.width) ** 2)],
+            )
 
-    def prune_spikes(self) -> int:
-        """Try ever fewer spikes, skipping counts that cannot place. Return the best."""
-        ceiling, scores = self.ceiling, {0: -np.inf}
+        return self.attempt("spikes and slab", 2 * k + 2, start)
+
+    def prune_spikes(self) -> None:
+        """Try ever fewer spikes; what more spikes could not reach, fewer cannot."""
+        ceiling = self.ceiling
         for k in range(min(len(self.clusters), _MAX_SPIKES), 0, -1):
-            is_simpler = 2 * k - 1 < self.best.n_parameters
-            needed = self.best.score - _WINDOW * is_simpler
-            if ceiling - self.cost("spikes", 2 * k - 1) > needed:
+            if ceiling > (needed := self.needed("spikes", 2 * k - 1)):
                 angles, weights, _ = self.clusters[k - 1]
-                fit = self.fit("spikes", make_bumps(angles, weights, 0.0))
+                lowest = min(needed, self.needed("spikes", 1)) - _WINDOW
+                fit = self.fit("spikes", make_bumps(angles, weights, 0.0), lowest)
                 # Allow for a fit that stopped at a poor local maximum.
                 ceiling = min(ceiling, fit.log_likelihood + 2 * self.price)
-                scores[k] = fit.score
-        return max(scores, key=scores.__getitem__)
 
     def fit_spline(self, beta: _Candidate) -> None:
         assert isinstance(beta.shape, Bumps)
-        is_settled = self.ceiling - beta.log_likelihood < 2 * self.price
+        is_settled = self.ceiling - beta.log_likelihood < 2 * self.price + self.fee
         if is_settled or beta.shape.is_spike[0]:
             return
         fit = fit_spline(self.tallies, beta.shape, self.tol, self.max_iter)
@@ -231,8 +289,7 @@ class _Search:
         kept = [
             candidate
             for candidate in {each.family: each for each in ranked}.values()
-            if candidate.score > best.score - _WINDOW
-            and (candidate.n_parameters <= best.n_parameters or best.family == "spline")
+            if candidate.score >= self.bar(candidate.n_parameters)
         ]
         odds = np.exp([(each.score - best.score) / _TEMPERATURE for each in kept])
         shapes = [each.shape for each in kept]

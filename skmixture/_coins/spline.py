@@ -21,7 +21,6 @@ from skmixture._coins.tallies import (
     likelihood_factors,
     log_chances,
     relative_likelihood,
-    to_angle,
     to_bias,
 )
 
@@ -29,6 +28,7 @@ _N_CELLS = 192
 _N_SPLINES = 28
 # Prior standard deviations of the spline's second differences.
 _ROUGHNESSES = 0.02 * 2.0 ** np.arange(10)
+_ROUGHNESS_PRICE = 0.4
 
 
 class SplineFit(NamedTuple):
@@ -65,17 +65,23 @@ def fit_spline(tallies: Tallies, beta: Bumps, tol: float, max_iter: int) -> Spli
         return value - pull @ point / 2, gradient - pull, hessian - np.diag(precision)
 
     point, best, n_iter = np.zeros(features.shape[1]), None, 0
-    for roughness in _ROUGHNESSES:
+    at_beta = objective(point, point)[0]
+    for doublings, roughness in enumerate(_ROUGHNESSES):
         precision = np.r_[1e-6, 1e-6, np.full(len(point) - 2, roughness**-2)]
-        top = maximise(partial(objective, precision=precision), point, tol, max_iter)
+        penalised = partial(objective, precision=precision)
+        # Far from the Beta, as when the truth is spikes, small gains decide nothing.
+        gained = 0.0 if best is None else best[1].value - at_beta
+        top = maximise(penalised, point, max(tol, 1e-5 * gained), max_iter)
         point, n_iter = top.point, n_iter + top.n_iter
         # The trend's two parameters are left for the caller to price, as a Beta's.
         curvature = -top.hessian
         volume = _log_det(curvature) - _log_det(curvature[:2, :2])
         evidence = top.value - max(0, volume - np.log(precision[2:]).sum()) / 2
+        # Without a prior on roughness, the roughest splines pass for spikes cheaply.
+        evidence -= _ROUGHNESS_PRICE * doublings
         if best is None or evidence > best[0]:
             best = evidence, top
-        elif evidence < best[0] - 2:
+        if evidence < best[0] - 2 or n_iter > max_iter:
             break
     assert best is not None
     masses = _softmax(base + features @ best[1].point)
@@ -127,13 +133,13 @@ def _cell_edges(tallies: Tallies, shape: np.ndarray) -> np.ndarray:
     angles, reach = tallies.angles, 3 * tallies.widths
     ends = np.clip([(angles - reach).min(), (angles + reach).max()], 0, RIGHT_ANGLE)
     floor = 1 / tallies.totals.max()
-    low, high = np.log((to_bias(ends) + floor) / (1 - to_bias(ends) + floor))
-    biases = (1 + 2 * floor) * expit(np.linspace(low, high, 1025)) - floor
-    biases = np.clip(biases, 0, 1)
-    mass = betainc(*shape, biases)
-    blend = np.linspace(0, 1, len(biases)) + 0.5 * (mass - mass[0])
-    edges = np.interp(np.linspace(0, blend[-1], _N_CELLS + 1), blend, biases)
-    return to_angle(edges)
+    heads, tails = np.exp(log_chances(ends)) + floor
+    log_odds = np.linspace(*np.log(heads / tails), 1025)
+    chances = (1 + 2 * floor) * expit(np.array([log_odds, -log_odds])) - floor
+    angles = np.arctan2(*np.sqrt(np.maximum(chances, 0)))
+    mass = betainc(*shape, to_bias(angles))
+    blend = np.linspace(0, 1, len(angles)) + 0.5 * (mass - mass[0])
+    return np.interp(np.linspace(0, blend[-1], _N_CELLS + 1), blend, angles)
 
 
 def _cell_likelihood(tallies: Tallies, edges: np.ndarray) -> np.ndarray:

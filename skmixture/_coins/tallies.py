@@ -10,6 +10,8 @@ import numpy as np
 from scipy.special import xlogy
 
 RIGHT_ANGLE = np.pi / 2
+_FEW_ROWS = 1500
+_N_BINS = 240
 
 
 class Tallies(NamedTuple):
@@ -102,56 +104,69 @@ def tally(heads: np.ndarray, tails: np.ndarray, weights: np.ndarray) -> Tallies:
     return merged.take((merged.weights > 0) & (merged.totals > 0))
 
 
-def pool(tallies: Tallies, max_rows: int) -> Tallies:
+def pool(tallies: Tallies) -> Tallies:
     """Replace coins that say nearly the same thing by their average.
 
     Coins are pooled if their totals are within half an octave and their angles
-    within a quarter of a standard error. If that leaves more than about `max_rows`,
-    neighbours are pooled further, least where coins are dense.
+    within a quarter of a standard error. If that leaves many thousands, sharp coins
+    are pooled by bins instead, which are narrowest where coins are dense.
     """
-    if len(tallies.weights) <= max_rows // 2:
+    if len(tallies.weights) <= _FEW_ROWS:
         return tallies
     angles = tallies.angles
-    levels = np.floor(2 * np.log2(np.maximum(tallies.totals, 1.0)))
-    cells = np.floor(angles * 8 * np.exp2(levels / 4))
+    levels = _half_octaves(tallies.totals)
+    cell_widths = np.exp2(-levels / 4) / 8
+    cells = np.floor(angles / cell_widths)
     _, _, groups = distinct_pairs(levels, cells)
-    if groups.max() >= max_rows:
-        groups = _coarser_groups(groups, levels, angles, tallies.weights, max_rows)
+    if groups.max() >= 2 * _FEW_ROWS:
+        # Coins that showed one side only are all in one place, and need no bins.
+        inner = tallies.heads * tallies.tails > 0
+        edges = _bin_edges(angles[inner], tallies.weights[inner])
+        bins = np.searchsorted(edges[1:-1], angles, side="right")
+        widths = np.diff(edges)
+        is_sharp = inner & (cell_widths < widths[bins])
+        # Beyond the flips that resolve its bin, a coin's total no longer matters.
+        resolving = _half_octaves(0.25 / widths**2)[bins]
+        levels = np.where(is_sharp, np.minimum(levels, resolving), levels)
+        _, _, groups = distinct_pairs(
+            2 * levels + is_sharp, np.where(is_sharp, bins, cells)
+        )
 
     weights = np.bincount(groups, tallies.weights)
 
     def average(values: np.ndarray) -> np.ndarray:
         return np.bincount(groups, tallies.weights * values) / weights
 
-    pooled = Tallies(average(tallies.heads), average(tallies.tails), weights)
+    totals = average(tallies.totals)
+    heads = totals * average(tallies.heads / tallies.totals)
+    tails = totals * average(tallies.tails / tallies.totals)
     # An average of scattered coins must not pass for a sharp spike: leave it a
-    # standard error of at least twice their scatter.
+    # standard error of at least three times their scatter.
     scatter = average((angles - average(angles)[groups]) ** 2)
-    return pooled.capped(1 / (16 * scatter + 1e-300))
+    return Tallies(heads, tails, weights).capped(1 / (36 * scatter + 1e-200))
 
 
-def _coarser_groups(
-    groups: np.ndarray,
-    levels: np.ndarray,
-    angles: np.ndarray,
-    weights: np.ndarray,
-    max_rows: int,
-) -> np.ndarray:
-    """Join neighbouring groups of one level, into bins of bounded mass and width."""
-    mass = np.bincount(groups, weights)
-    centres = np.bincount(groups, weights * angles) / mass
-    group_levels = np.empty(len(mass))
-    group_levels[groups] = levels
-    starts = np.flatnonzero(np.diff(group_levels, prepend=-1))
-    n_bins = max(max_rows // (2 * len(starts)), 8)
-    is_first = np.ones(len(mass), dtype=bool)
-    for start, stop in zip(starts, [*starts[1:], len(mass)], strict=True):
-        if stop - start <= 2 * n_bins:
-            continue
-        share = mass[start:stop] / mass[start:stop].sum()
-        # The arcsine makes bins lighter in the tails, where they would be wide.
-        ranks = np.arcsin(np.clip(2 * np.cumsum(share) - share - 1, -1, 1)) / np.pi
-        places = centres[start:stop] / np.ptp(centres[start:stop])
-        moved = np.diff(np.floor(n_bins * np.array([1.5 * ranks, 0.5 * places])))
-        is_first[start + 1 : stop] = moved.any(axis=0)
-    return (np.cumsum(is_first) - 1)[groups]
+def spread_sample(tallies: Tallies, size: int) -> Tallies:
+    """Take coins at even steps of weight, through the order that `tally` gave."""
+    below = np.cumsum(tallies.weights)
+    rows = np.searchsorted(below, (np.arange(size) + 0.5) * below[-1] / size)
+    weights = np.full(size, min(1.0, below[-1] / size))
+    return tallies.take(rows)._replace(weights=weights)
+
+
+def _half_octaves(totals: np.ndarray) -> np.ndarray:
+    return np.floor(2 * np.log2(np.maximum(totals, 1.0)))
+
+
+def _bin_edges(angles: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return bins of bounded width and mass, with less mass in the tails.
+
+    Widths change gradually: a sliver among wide bins would pass for a spike.
+    """
+    order = np.argsort(angles)
+    angles, below = angles[order], np.cumsum(weights[order])
+    ranks = to_angle(below / below[-1]) / RIGHT_ANGLE
+    scales = angles, np.log(np.tan(angles))
+    places = 4 * ranks + sum((x - x[0]) / (np.ptp(x) + 1e-12) for x in scales)
+    edges = np.interp(np.linspace(places[0], places[-1], _N_BINS + 1), places, angles)
+    return np.unique(np.round(np.r_[edges[:-1], edges[-1] + 1e-12], 13))

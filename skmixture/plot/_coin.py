@@ -1,0 +1,219 @@
+"""A picture of a fitted prior of rates, and of what it does to each coin."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from skmixture._coin import CoinMixtureEstimator
+from skmixture._data.rows import row_sums
+from skmixture._data.validate import check_number
+
+
+class CoinDisplay:
+    """The learned prior of the rates, beside some coins' shrinkage and intervals.
+
+    Use `from_estimator` to make one.
+
+    Parameters
+    ----------
+    bias_ranges : ndarray of shape (n_atoms, 2)
+        The ends of each cell of the prior, equal for a spike.
+    weights : ndarray of shape (n_atoms,)
+        The probability of each.
+    coins : ndarray of shape (n_coins, 5), default=None
+        Flips, observed rate, posterior mean, and the two ends of the interval.
+    level : float, default=0.95
+        The intervals' probability, for the legend.
+
+    Attributes
+    ----------
+    ax_ : ndarray of matplotlib Axes
+        The prior's axes, then the coins' if there are any.
+    spike_ax_ : matplotlib Axes or None
+        The axes of the spikes' probabilities, if they hold over 0.5% of the prior.
+    figure_ : matplotlib Figure
+        The figure that holds them.
+
+    Examples
+    --------
+    >>> from skmixture import CoinMixtureEstimator
+    >>> from skmixture.plot import CoinDisplay
+    >>> X = [[1, 9], [30, 70], [4, 4], [55, 45], [2, 38]]
+    >>> display = CoinDisplay.from_estimator(CoinMixtureEstimator().fit(X), X)
+    >>> len(display.ax_)
+    2
+    """
+
+    __module__ = "skmixture.plot"
+
+    def __init__(
+        self,
+        bias_ranges: np.ndarray,
+        weights: np.ndarray,
+        *,
+        coins: np.ndarray | None = None,
+        level: float = 0.95,
+    ) -> None:
+        self.bias_ranges = bias_ranges
+        self.weights = weights
+        self.coins = coins
+        self.level = level
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: CoinMixtureEstimator,
+        X: Any = None,
+        *,
+        level: float = 0.95,
+        n_coins: int = 25,
+        ax: Any = None,
+    ) -> Self:
+        """Draw a fitted estimator's prior, and its verdict on some rows.
+
+        Parameters
+        ----------
+        estimator : CoinMixtureEstimator
+            A fitted estimator.
+        X : {array-like, sparse matrix} of shape (n_samples, n_features), default=None
+            Coins, in the form given to `fit`. Without them only the prior is drawn.
+        level : float, default=0.95
+            The probability of each interval.
+        n_coins : int, default=25
+            The most rows to draw, taken evenly from the fewest flips to the most.
+        ax : matplotlib Axes, or a pair of them if X is given, default=None
+            Where to draw; by default, on a new figure.
+
+        Returns
+        -------
+        CoinDisplay
+            The drawn display.
+        """
+        check_is_fitted(estimator)
+        check_number(n_coins, "n_coins", 1, whole=True)
+        coins = None if X is None else _describe_coins(estimator, X, level, n_coins)
+        display = cls(
+            estimator.bias_ranges_, estimator.weights_, coins=coins, level=level
+        )
+        return display.plot(ax=ax)
+
+    def plot(self, ax: Any = None) -> Self:
+        """Draw the prior, and the coins below it.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, or a pair of them if there are coins, default=None
+            Where to draw; by default, on a new figure.
+
+        Returns
+        -------
+        CoinDisplay
+            This display.
+        """
+        import matplotlib.pyplot as plt
+
+        heights = [1] if self.coins is None else [1, 2]
+        if ax is None:
+            _, ax = plt.subplots(
+                len(heights),
+                sharex=True,
+                height_ratios=heights,
+                figsize=(7, 1.4 + 1.8 * sum(heights)),
+                layout="constrained",
+            )
+        self.ax_ = np.ravel(ax)
+        if len(self.ax_) != len(heights):
+            raise ValueError(
+                f"ax must hold {len(heights)} axes (the prior's, then any coins'), "
+                f"got {len(self.ax_)}."
+            )
+        self.figure_ = self.ax_[0].figure
+        low, high = self._limits()
+        # Rates that span decades would all be drawn at zero.
+        is_log = high > 30 * self._quantiles(0.5)[0] and self._quantiles(0.02)[0] > 0
+        if is_log:
+            low, high = max(low, self._quantiles(0.02)[0] / 30) / 1.3, high * 1.3
+        else:
+            margin = 0.04 * (high - low) or 0.05 * min(high, 1 - high) or 0.01
+            low, high = low - margin, high + margin
+        for axes in self.ax_:
+            axes.set(xscale="log" if is_log else "linear", xlim=(low, high))
+        self._draw_prior(self.ax_[0], is_log)
+        if self.coins is not None:
+            self._draw_coins(self.ax_[1], self.coins)
+        self.ax_[-1].set_xlabel("Rate")
+        return self
+
+    def _quantiles(self, *shares: float) -> np.ndarray:
+        cells = np.searchsorted(np.cumsum(self.weights), shares)
+        return self.bias_ranges[cells].mean(axis=1)
+
+    def _limits(self) -> tuple[float, float]:
+        shown = self._quantiles(0.001, 0.999)
+        if self.coins is not None:
+            shown = np.r_[shown, self.coins[:, 2:].ravel()]
+            # Show observed rates too, unless they would squeeze the rest to nothing.
+            rates, reach = self.coins[:, 1], 2 * np.ptp(shown)
+            near = (rates >= shown.min() - reach) & (rates <= shown.max() + reach)
+            shown = np.r_[shown, rates[near]]
+        return shown.min(), shown.max()
+
+    def _draw_prior(self, ax: Any, is_log: bool) -> None:
+        left, right = self.bias_ranges.T
+        is_spike = left == right
+        ax.set_title("Learned distribution of the true rates")
+        if not is_spike.all():
+            self._draw_density(ax, is_log, right[~is_spike], self.weights[~is_spike])
+        self.spike_ax_ = None
+        if self.weights[is_spike].sum() > 0.005:
+            self.spike_ax_ = axes = ax if is_spike.all() else ax.twinx()
+            places, weights = left[is_spike], self.weights[is_spike]
+            axes.vlines(places, 0, weights, color="C3")
+            axes.plot(places, weights, "o", color="C3", markersize=4)
+            axes.set_ylim(0, 1.1 * max(weights.max(), 0.02))
+            axes.set_ylabel("Probability of a spike", color="C3")
+
+    def _draw_density(
+        self, ax: Any, is_log: bool, ends: np.ndarray, weights: np.ndarray
+    ) -> None:
+        space = np.geomspace if is_log else np.linspace
+        edges = space(*np.clip(ax.get_xlim(), 0, 1), 201)
+        starts = np.r_[self.bias_ranges.min(), ends]
+        masses = np.diff(np.interp(edges, starts, np.r_[0, weights.cumsum()]))
+        density = masses / np.diff(np.log10(edges) if is_log else edges)
+        ax.fill_between((edges[1:] + edges[:-1]) / 2, density, alpha=0.5, color="C0")
+        # A density may be infinite at 0 or 1, and should not flatten the rest.
+        top = min(density.max(), max(2 * density[2:-2].max(), 5 * density.mean()))
+        ax.set_ylim(0, 1.1 * top or 1)
+        ax.set_ylabel("Density per decade" if is_log else "Density", color="C0")
+
+    def _draw_coins(self, ax: Any, coins: np.ndarray) -> None:
+        flips, rates, means, lower, upper = coins.T
+        rows = np.arange(len(coins))
+        shown = np.clip(rates, *ax.get_xlim())
+        ax.hlines(rows, shown, means, color="0.6", linestyle=":", linewidth=1)
+        label = f"{100 * self.level:g}% interval"
+        ax.hlines(rows, lower, upper, color="C0", linewidth=3, alpha=0.5, label=label)
+        ax.plot(means, rows, "o", color="C0", markersize=5, label="Shrunken")
+        if np.isfinite(rates).any():
+            ax.plot(rates, rows, "x", color="k", markersize=5, label="Observed")
+        ax.set_yticks(rows, [f"{count:,.10g}" for count in flips.round(2)], fontsize=8)
+        ax.set_ylabel("Flips")
+        ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False)
+
+
+def _describe_coins(
+    estimator: CoinMixtureEstimator, X: Any, level: float, n_coins: int
+) -> np.ndarray:
+    """Return the flips, rate, mean and interval of some rows, fewest flips first."""
+    counts = estimator._check_counts(X)
+    flips = row_sums(counts)
+    steps = np.linspace(0, len(flips) - 1, min(n_coins, len(flips))).round().astype(int)
+    rows = np.argsort(flips, kind="stable")[steps]
+    counts, flips = counts[rows], flips[rows]
+    rates = np.full(len(rows), np.nan)  # a document has no rate of its own
+    if counts.shape[1] == 2:
+        np.divide(counts.toarray()[:, 0], flips, out=rates, where=flips > 0)
+    intervals = estimator._credible_interval(counts, level)
+    return np.column_stack([flips, rates, estimator._predict(counts), intervals])
