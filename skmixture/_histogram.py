@@ -10,6 +10,7 @@ from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skmixture._bins.coarsen import coarsen
+from skmixture._bins.lookup import bin_numbers, flat_index, log_density
 from skmixture._bins.merge import merge_edges
 from skmixture._bins.partition import choose_edges
 from skmixture._bins.tally import bin_masses, make_tally
@@ -59,7 +60,7 @@ def histogram(
     (array([0.1, 0.7]), array([0.5, 3.5, 4.5]))
     """
     _check_parameters(n_pieces, epsilon, solver)
-    column = _unmask(x)
+    column = _as_numbers(x)
     # check_array would take longer than the histogram of a small array.
     if type(column) is not np.ndarray or column.dtype.kind not in "iuf":
         column = check_array(column, ensure_2d=False, input_name="x", **_NUMBERS)
@@ -162,7 +163,7 @@ class VariableWidthHistogram(OneToOneFeatureMixin, TransformerMixin, BaseEstimat
         """
         settings = self.n_pieces, self.epsilon, self.solver
         _check_parameters(*settings)
-        values = check_array(_unmask(X), input_name="X", estimator=self, **_NUMBERS)
+        values = check_array(_as_numbers(X), input_name="X", estimator=self, **_NUMBERS)
         weights = None
         if sample_weight is not None:
             weights = check_weights(sample_weight, len(values))
@@ -193,11 +194,8 @@ class VariableWidthHistogram(OneToOneFeatureMixin, TransformerMixin, BaseEstimat
             Whole numbers from 0, as floats; NaN where `X` is NaN.
         """
         values = self._check_values(X)
-        codes = np.empty_like(values)
-        for j, edges in enumerate(self.bin_edges_):
-            codes[:, j] = _bin_numbers(edges, values[:, j])
-        codes[np.isnan(values)] = np.nan
-        return codes
+        codes = bin_numbers(values, self.bin_edges_)
+        return codes.astype(values.dtype, copy=False)
 
     def inverse_transform(self, X: ArrayLike) -> np.ndarray:
         """Replace each bin number by the centre of its bin.
@@ -227,9 +225,9 @@ class VariableWidthHistogram(OneToOneFeatureMixin, TransformerMixin, BaseEstimat
                 f"Column {j} has bin numbers 0 to {self.n_bins_[j] - 1}, "
                 f"got {codes[i, j]:g}."
             )
-        edges = np.concatenate(self.bin_edges_)
-        firsts = np.cumsum(self.n_bins_ + 1) - (self.n_bins_ + 1)
-        centres = ((edges[:-1] + edges[1:]) / 2)[codes.astype(np.intp) + firsts]
+        lower = np.concatenate([edges[:-1] for edges in self.bin_edges_])
+        upper = np.concatenate([edges[1:] for edges in self.bin_edges_])
+        centres = ((lower + upper) / 2)[flat_index(codes, self.n_bins_)]
         centres[missing] = np.nan
         return centres
 
@@ -247,15 +245,9 @@ class VariableWidthHistogram(OneToOneFeatureMixin, TransformerMixin, BaseEstimat
             Always finite: see `background_weight_`.
         """
         values = self._check_values(X)
-        scores = np.zeros(len(values))
-        for j, column in enumerate(values.T):
-            scores += _log_density(
-                self.densities_[j],
-                self.bin_edges_[j],
-                self.background_weight_[j],
-                column.astype(np.float64),
-            )
-        return scores
+        return log_density(
+            values, self.bin_edges_, self.densities_, self.background_weight_
+        )
 
     def score(
         self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None
@@ -329,7 +321,7 @@ class VariableWidthHistogram(OneToOneFeatureMixin, TransformerMixin, BaseEstimat
     def _check_values(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
         accepted = _NUMBERS | {"ensure_all_finite": "allow-nan"}
-        return validate_data(self, _unmask(X), reset=False, **accepted)
+        return validate_data(self, _as_numbers(X), reset=False, **accepted)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -344,9 +336,16 @@ def _check_parameters(n_pieces: Any, epsilon: Any, solver: Any) -> None:
     check_option(solver, "solver", ("auto", "merge"))
 
 
-def _unmask(X: Any) -> Any:
-    """Turn masked entries into NaN; scikit-learn would read what lies under them."""
-    return X.astype(float).filled(np.nan) if isinstance(X, np.ma.MaskedArray) else X
+def _as_numbers(X: Any) -> Any:
+    """Deal with missing values that scikit-learn would read as numbers."""
+    if isinstance(X, np.ma.MaskedArray):
+        return X.astype(float).filled(np.nan)
+    if getattr(getattr(X, "dtype", None), "kind", None) in ("M", "m"):
+        raise ValueError(
+            f"Cannot bin values of type {X.dtype}. Convert dates and durations to "
+            "numbers, in the unit that the edges should have."
+        )
+    return X
 
 
 def _fit_column(
@@ -367,24 +366,3 @@ def _fit_column(
             edges = coarsen(edges, masses, n_pieces or math.inf, epsilon or 0.0)
     density = bin_masses(tally, edges) / (edges[1:] - edges[:-1])
     return density, edges, tally.n_effective
-
-
-def _bin_numbers(edges: np.ndarray, column: np.ndarray) -> np.ndarray:
-    return edges[1:-1].searchsorted(column, side="right")
-
-
-def _log_density(
-    density: np.ndarray, edges: np.ndarray, background: float, column: np.ndarray
-) -> np.ndarray:
-    """Score values under the histogram mixed with a Cauchy density; NaN scores 0."""
-    centre, scale = (edges[0] + edges[-1]) / 2, (edges[-1] - edges[0]) / 2
-    radius = np.hypot(column - centre, scale)
-    log_weight = math.log(background / math.pi) + math.log(scale)
-    inside = (column >= edges[0]) & (column <= edges[-1])
-    with np.errstate(divide="ignore", under="ignore"):
-        own = (1 - background) * density[_bin_numbers(edges, column)]
-        mixed = np.log(own + background / math.pi * (scale / radius) / radius)
-    # Far outside, the Cauchy density itself underflows.
-    mixed[~inside] = log_weight - 2 * np.log(radius[~inside])
-    mixed[np.isnan(column)] = 0.0
-    return mixed

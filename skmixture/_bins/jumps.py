@@ -8,7 +8,7 @@ import numpy as np
 
 from skmixture._bins.pieces import Pieces
 from skmixture._bins.tally import Tally, is_heavy, rank, settle
-from skmixture._jit import kernel
+from skmixture._jit import inlined, kernel
 
 _JUMP_CHI_SQUARE = 20.0
 _JUMP_WIDTH_RATIO = 10.0
@@ -32,15 +32,15 @@ def place_jumps(tally: Tally, pieces: Pieces) -> tuple[np.ndarray, np.ndarray]:
         ratio = left_width / right_width
         left = counts[a] * _end_height(slopes[a]) * (j > 0)
         right = counts[b] * _end_height(-slopes[b]) * ratio * (j < last)
-        # The end of a fitted line has four times the variance of a fitted level.
-        spread = (4 if slopes[a] else 1) + (4 if slopes[b] else 1) * ratio
-        is_jump[j] = (
+        variance = _end_variance(slopes[a], counts[a])
+        variance += _end_variance(-slopes[b], counts[b])
+        is_clear = (
             a == b
             or (slopes[a] == 0 and slopes[b] == 0)
             or min(counts[a], counts[b]) < _FEWEST_TO_JOIN
-            or max(ratio, 1 / ratio) > _JUMP_WIDTH_RATIO
-            or (left - right) ** 2 > _JUMP_CHI_SQUARE * spread * (left + right) / 2
+            or np.log(left / right) ** 2 > _JUMP_CHI_SQUARE * variance
         )
+        is_jump[j] = is_clear or max(ratio, 1 / ratio) > _JUMP_WIDTH_RATIO
         placed[j] = edges[j]
         i = rank(tally.values, edges[j]) + (j == last)
         discrete = (
@@ -48,8 +48,12 @@ def place_jumps(tally: Tally, pieces: Pieces) -> tuple[np.ndarray, np.ndarray]:
             or is_heavy(tally, i)
             or max(left, right) * tally.step > left_width / 2
         )
-        if is_jump[j] and not discrete:
-            placed[j] = _place(tally, edges[j], left, right, left_width, ratio, a == b)
+        if is_clear and not discrete:
+            # The edge moves only as far as the levels on each side hold.
+            width = left_width / (1 + abs(slopes[a]))
+            ratio *= (1 + abs(slopes[b])) / (1 + abs(slopes[a]))
+            left, right = left * (width / left_width), right * (width / left_width)
+            placed[j] = _place(tally, edges[j], left, right, width, ratio, a == b)
 
     # An end never crosses zero, which is a natural bound of so many quantities.
     if tally.values[0] >= 0:
@@ -60,10 +64,16 @@ def place_jumps(tally: Tally, pieces: Pieces) -> tuple[np.ndarray, np.ndarray]:
     return is_jump, placed
 
 
-@kernel
+@inlined
 def _end_height(slope: float) -> float:
     """Return the density at the right end of a piece, over its mean density."""
     return slope / -np.expm1(-slope) if slope else 1.0
+
+
+@inlined
+def _end_variance(slope: float, count: float) -> float:
+    """Approximate the variance of the log density at the right end of a piece."""
+    return (max(4.0, min(slope, 0.0) ** 2) if slope else 1.0) / count
 
 
 @kernel
@@ -78,7 +88,7 @@ def _place(
 ) -> float:
     """Estimate where the level changes from `left` to `right` counts per `width`.
 
-    `width` and `width / ratio` are the widths of the pieces on each side.
+    `width` and `width / ratio` are how far those levels extend on each side.
     """
     if is_end:
         if left + right < _FEWEST_AT_A_SHARP_END:
@@ -117,7 +127,7 @@ def _place(
     return settle(tally, median)
 
 
-@kernel
+@inlined
 def _odds(
     tally: Tally, point: float, origin: float, log_ratio: float, expected: float
 ) -> float:

@@ -46,10 +46,10 @@ def learn_small_opt(tally: Tally, n_pieces: int, epsilon: float) -> np.ndarray:
     atoms = 2 * np.flatnonzero(np.diff(tally.below) >= least_atom)
     cuts = np.sort(np.concatenate(([0, last], equal_mass, atoms, atoms + 1)))
 
-    _, edges, below = locate(tally, cuts)
+    cuts, edges, below = locate(tally, cuts)
     below /= below[-1]
     frozen = np.zeros(edges.size - 1, dtype=bool)
-    frozen[edges.searchsorted(tally.values[atoms // 2], side="right") - 1] = True
+    frozen[cuts[1:-1].searchsorted(atoms, side="right")] = True
     for _ in range(math.ceil(math.log2(1 / fine_epsilon))):
         masses, widths = np.diff(below), np.diff(edges)
         costs = merge_cost(masses[:-1], widths[:-1], masses[1:], widths[1:])

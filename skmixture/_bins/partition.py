@@ -67,12 +67,14 @@ def _equal_bin_likelihoods(
 ) -> np.ndarray:
     """Return the log-likelihood of 1 to `most` equal bins."""
     likelihoods = np.zeros(most)
+    tied = tally.step > 0 or tally.below[-1] > 1.01 * tally.values.size * tally.unit
     for n_bins in range(1, most + 1):
         left, start = low, 0
         for j in range(1, n_bins + 1):
             right, stop = high, tally.values.size
             if j < n_bins:
-                right = settle(tally, low + (high - low) * j / n_bins)
+                right = low + (high - low) * j / n_bins
+                right = settle(tally, right) if tied else right
                 stop = rank(tally.values, right)
             if right > left:
                 count = (tally.below[stop] - tally.below[start]) / tally.unit
@@ -126,10 +128,19 @@ def _subdivide(pieces: Pieces, is_jump: np.ndarray, placed: np.ndarray) -> np.nd
 
 @kernel
 def _settle_all(tally: Tally, edges: np.ndarray) -> np.ndarray:
-    """Settle the inner edges in place, and drop those that then coincide."""
+    """Settle the inner edges in place; drop repeats, and those between equal heights."""
     last, size = edges[edges.size - 1], 1
-    for j in range(1, edges.size - 1):
-        edges[size] = edge = settle(tally, edges[j])
-        size += min(edge - edges[size - 1], last - edge) > tally.step / 2
-    edges[size] = last
-    return edges[: size + 1]
+    start, height = 0, -1.0
+    for j in range(1, edges.size):
+        edge, stop = last, tally.values.size
+        if j < edges.size - 1:
+            edge = settle(tally, edges[j])
+            stop = rank(tally.values, edge)
+            if min(edge - edges[size - 1], last - edge) <= tally.step / 2:
+                continue
+        previous = height
+        count = (tally.below[stop] - tally.below[start]) / tally.unit
+        height = count / (edge - edges[size - 1])
+        size -= abs(height - previous) <= 1e-9 * height
+        edges[size], size, start = edge, size + 1, stop
+    return edges[:size]

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmixture._bins.tally import Tally, locate, rank
-from skmixture._jit import kernel
+from skmixture._bins.tally import Tally, locate
+from skmixture._jit import inlined, kernel
 
 # All costs are in nats of log-likelihood.
 _SWITCH_COST = 7.0  # between flat and sloped pieces, which tend to come in runs
 _SLOPED_END_COST = 4.0
-_CLUSTER_COST = 20.0  # over the count of a dense piece: a few close values are chance
+_CLUSTER_COST = 20.0  # over a piece's count: a few close values may be chance
 _LEAST_COST = 3.5
 _WORTH_A_LOOK = 3.0
 _MOST_FINE_CUTS = 4096
@@ -29,31 +29,39 @@ class Pieces(NamedTuple):
     score: float  # log-likelihood, less the costs
 
 
+@kernel
 def fit_pieces(tally: Tally) -> Pieces:
     """Find the best pieces among coarse cuts, then zoom in on the cuts chosen."""
-    n = tally.n_effective
+    n = tally.below[-1] / tally.unit
     cuts = coarse = _coarse_cuts(tally)
     n_pieces, previous = 1, -math.inf
     for round_ in range(_MOST_ROUNDS):
         flat_cost, sloped_cost = _piece_costs(n, n_pieces)
         cuts, edges, below = locate(tally, cuts)
-        moments = _cell_moments(tally, cuts, edges)
-        chosen, slopes, score = _best_pieces(
+        moments = cell_moments(tally, cuts, edges)
+        chosen, slopes, score = best_pieces(
             edges, below, moments, flat_cost, sloped_cost
         )
+        # Keep what was chosen, in place; `below` becomes the count of each piece.
+        for j, index in enumerate(chosen):
+            cuts[j], edges[j] = cuts[index], edges[index]
+            if j < slopes.size:
+                below[j] = below[chosen[j + 1]] - below[index]
         if chosen.size == 2 or score < previous + 1:
             break
         # The ratio varies, so that each round tries new cuts.
-        cuts = _zoom(cuts[chosen], 2.5 + 0.3 * (round_ % 3))
+        cuts = _zoom(cuts[: chosen.size], 2.5 + 0.3 * (round_ % 3))
         if round_ == 0:
             n_pieces = chosen.size - 1
-            cuts = np.sort(np.concatenate((cuts, coarse)))
+            cuts = _interleave(cuts, coarse)
         else:
             previous = score
-    below = below[chosen]
-    return Pieces(edges[chosen], below[1:] - below[:-1], slopes, score + flat_cost)
+    return Pieces(
+        edges[: slopes.size + 1], below[: slopes.size], slopes, score + flat_cost
+    )
 
 
+@inlined
 def _piece_costs(n: float, n_pieces: float) -> tuple[float, float]:
     """Price a flat and a sloped piece.
 
@@ -66,22 +74,24 @@ def _piece_costs(n: float, n_pieces: float) -> tuple[float, float]:
     return flat, flat + max(0.3 * log_n - 1, 0.5)
 
 
+@inlined
 def _coarse_cuts(tally: Tally) -> np.ndarray:
-    n, last = tally.n_effective, 2 * tally.values.size - 1
+    n, last = tally.below[-1] / tally.unit, 2 * tally.values.size - 1
     stride = math.ceil(last / min(_MOST_FINE_CUTS, n / 2 + 8))
-    cuts = np.arange(0, last + stride, stride)
-    cuts[-1] = last
+    cuts = np.empty((last + stride - 1) // stride + 1, np.int64)
+    for j in range(cuts.size):
+        cuts[j] = min(j * stride, last)
     cuts, edges, below = locate(tally, cuts)
     return cuts[: _thin(cuts, edges, below, 8 + int(3 * min(n, 1e5) ** (1 / 3)))]
 
 
-@kernel
+@inlined
 def flat_likelihood(count: float, width: float) -> float:
     """Return one bin's term in the log-likelihood of a histogram."""
     return count * np.log(count / width) if count > 0 else 0.0
 
 
-@kernel
+@inlined
 def _thin(cuts: np.ndarray, edges: np.ndarray, below: np.ndarray, goal: int) -> int:
     """Drop every other dull cut, in place, until about `goal` stay; return how many."""
     size = cuts.size
@@ -105,7 +115,7 @@ def _thin(cuts: np.ndarray, edges: np.ndarray, below: np.ndarray, goal: int) -> 
     return size
 
 
-@kernel
+@inlined
 def _zoom(cuts: np.ndarray, ratio: float) -> np.ndarray:
     """Surround each cut by others, at distances that grow by `ratio`."""
     out = np.empty(cuts.size * 64, np.int64)
@@ -125,8 +135,21 @@ def _zoom(cuts: np.ndarray, ratio: float) -> np.ndarray:
     return out[: size + 1]
 
 
+@inlined
+def _interleave(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Merge two sorted arrays; numba takes seconds to compile a sort."""
+    out = np.empty(first.size + second.size, np.int64)
+    i = 0
+    for size in range(out.size):
+        j = size - i
+        from_first = j == second.size or (i < first.size and first[i] <= second[j])
+        out[size] = first[i] if from_first else second[j]
+        i += from_first
+    return out
+
+
 @kernel
-def _cell_moments(tally: Tally, cuts: np.ndarray, edges: np.ndarray) -> np.ndarray:
+def cell_moments(tally: Tally, cuts: np.ndarray, edges: np.ndarray) -> np.ndarray:
     """Sum each cell's distances from its left edge; large cells by trapezoids."""
     values, below = tally.values, tally.below
     moments = np.empty(cuts.size - 1)
@@ -143,7 +166,7 @@ def _cell_moments(tally: Tally, cuts: np.ndarray, edges: np.ndarray) -> np.ndarr
 
 
 @kernel
-def _best_pieces(
+def best_pieces(
     edges: np.ndarray,
     below: np.ndarray,
     moments: np.ndarray,
@@ -158,11 +181,6 @@ def _best_pieces(
     approximation whose integral gives the gain in likelihood.
     """
     size = edges.size
-    low, high = (
-        rank(below, below[size - 1] / 4) - 1,
-        rank(below, below[size - 1] * 0.75),
-    )
-    dense = 1.5 * (below[high] - below[low]) / (edges[high] - edges[low])
     # Entry 2 * j + kind: the best way up to edge j, before a flat or a sloped piece.
     best, tilts = np.empty(2 * size), np.empty(2 * size)
     source = np.empty(2 * size, np.int64)
@@ -183,7 +201,7 @@ def _best_pieces(
             sums[s] += moments[j - 1] + (below[j] - below[j - 1]) * shift
             count, width = below[j] - below[i], edges[j] - edges[i]
             likelihood = flat_likelihood(count, width)
-            if count > dense * width:
+            if count > 0:
                 likelihood -= _CLUSTER_COST / max(count, 2)
             tilt = gain = 0.0
             if count > _FEWEST_FOR_A_SLOPE:

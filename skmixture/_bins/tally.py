@@ -10,20 +10,26 @@ from typing import NamedTuple
 import numpy as np
 
 from skmixture._data.validate import MAX_COUNT
-from skmixture._jit import kernel
+from skmixture._jit import inlined, kernel
 
 # Within these limits, widths, densities and moments all fit in a float.
 _LARGEST = 1e280
 _SMALLEST = 1e-280
-# Rounding noise, as a share of a value's size and of the column's spread.
+# Rounding noise, as a share of a value's size, of the column's spread, and at most
+# of its range.
 _FLOAT_NOISE = 16 * float(np.finfo(float).eps)
 _SPREAD_NOISE = 1e-11
+_MOST_NOISE = 1e-10
 _AROUND_ZERO = np.array([-1e-6, -1e-13, 1e-13, 1e-6])
 # This many observations of one value are not a coincidence.
 _HEAVY = 3.5
 # A column with so few distinct values is discrete, however they are spaced.
 _FEW_VALUES = 24
 _MOST_ATOMS = 10
+# A grid with more steps than this between neighbours is as good as none.
+_FINEST_GRID = 1000
+# The sample size that a table of fractional frequencies is taken to stand for.
+_TABLE_SIZE = 1e5
 
 
 class Tally(NamedTuple):
@@ -53,13 +59,13 @@ def make_tally(column: np.ndarray, weights: np.ndarray | None = None) -> Tally:
     _check_range(values)
     _merge_zeros(values)
 
-    unit = 1.0
+    n_rows, unit, are_counts = values.size, 1.0, True
     if weights is None:
-        below = np.arange(values.size + 1.0)
+        below = np.arange(n_rows + 1.0)
     else:
-        weights = weights[: values.size]
-        if weights.max() > MAX_COUNT or np.any(weights != np.rint(weights)):
-            # These are not counts, so their scale means nothing.
+        weights = weights[:n_rows]
+        are_counts = weights.max() <= MAX_COUNT and (weights == np.rint(weights)).all()
+        if not are_counts:  # so their scale means nothing
             weights = weights / weights.max()
             squares = np.square(weights)
             unit = float((squares * weights).sum() / squares.sum())
@@ -67,9 +73,15 @@ def make_tally(column: np.ndarray, weights: np.ndarray | None = None) -> Tally:
 
     size = _merge_ties(values, below)
     values, below = values[:size], below[: size + 1]
-    if size > _FEW_VALUES and below[-1] > 1.1 * size * unit:
+    step = _grid_step(values)
+    fills_grid = values[-1] - values[0] < (size - 0.5) * step
+    if not are_counts and size == n_rows and (fills_grid or size > _FEW_VALUES):
+        # One row a value: a table of frequencies, unless the values prove irregular.
+        unit = min(unit, float(below[-1]) / _TABLE_SIZE)
+    # On a fine grid, a few ties a value come about by chance.
+    if size > _FEW_VALUES and below[-1] > (3 if step else 1.1) * size * unit:
         unit = max(unit, _replication(values, below))
-    return Tally(values, below, unit, _grid_step(values))
+    return Tally(values, below, unit, step)
 
 
 def _check_range(values: np.ndarray) -> None:
@@ -103,13 +115,17 @@ def _merge_ties(values: np.ndarray, below: np.ndarray) -> int:
     # The spread leaves out the extremes, which may be outliers of any size.
     margin = min(n // 8, 16)
     spread = min(values[n - 1 - margin] - values[margin], abs(values[n // 2]) + 1.0)
+    # Far from zero, the last digits may be all that a column has.
+    extent = largest - values[0]
+    constant = extent <= _FLOAT_NOISE * abs(largest)
+    most = np.inf if constant else _MOST_NOISE * extent
     size = 1
     last = values[0]
     for i in range(1, n):
         value = values[i]
         scale = abs(value)
-        noise = _FLOAT_NOISE * scale + _SPREAD_NOISE * min(scale, spread) + _SMALLEST
-        if value - last > noise:
+        noise = _FLOAT_NOISE * scale + _SPREAD_NOISE * min(scale, spread)
+        if value - last > min(noise, most) + _SMALLEST:
             values[size] = last = value
             below[size] = below[i]
             size += 1
@@ -155,19 +171,22 @@ def _replication(values: np.ndarray, below: np.ndarray) -> float:
 @kernel
 def _grid_step(values: np.ndarray) -> float:
     """Return the least gap if all gaps are multiples of it, or else 0."""
+    lower, upper = values[:-1], values[1:]
+    middle = lower.size // 2
     step = np.inf
-    # The second sweep checks the gaps that came before the least one.
-    for _ in range(2):
-        for i in range(1, values.size):
-            gap = values[i] - values[i - 1]
-            ratio = max(gap, step) / min(gap, step)
-            if ratio < np.inf and abs(ratio - np.rint(ratio)) > 0.02:
-                return 0.0
-            step = min(gap, step)
-    return step if values.size > 1 else 0.0
+    for i in range(lower.size):
+        step = min(step, upper[i] - lower[i])
+        if _FINEST_GRID * step < upper[middle] - lower[middle]:
+            return 0.0
+    for i in range(lower.size):
+        n_steps = (upper[i] - lower[i]) / step
+        # The allowance grows with the gap, since the step itself is rounded.
+        if abs(n_steps - np.rint(n_steps)) > 0.02 + 1e-4 * n_steps:
+            return 0.0
+    return step if lower.size else 0.0
 
 
-@kernel
+@inlined
 def rank(values: np.ndarray, point: float) -> int:
     """Count the values below a point."""
     low, size = 0, values.size
@@ -178,7 +197,7 @@ def rank(values: np.ndarray, point: float) -> int:
     return low + (values[low] < point)
 
 
-@kernel
+@inlined
 def is_heavy(tally: Tally, i: int) -> bool:
     """Tell whether there is a value number i, and it was seen many times."""
     if i < 0 or i >= tally.values.size:
@@ -186,7 +205,15 @@ def is_heavy(tally: Tally, i: int) -> bool:
     return tally.below[i + 1] - tally.below[i] > _HEAVY * tally.unit
 
 
-@kernel
+@inlined
+def _continues_grid(tally: Tally, i: int, side: int, gap: float) -> bool:
+    """Tell whether value i and the next on that side are heavy, and `gap` apart."""
+    if not (is_heavy(tally, i) and is_heavy(tally, i + side)):
+        return False
+    return abs(abs(tally.values[i + side] - tally.values[i]) - gap) < 0.1 * gap
+
+
+@inlined
 def _position(tally: Tally, cut: int) -> float:
     """Place a cut on the axis."""
     values, step = tally.values, tally.step
@@ -200,24 +227,28 @@ def _position(tally: Tally, cut: int) -> float:
     width = min(left, right)
     outermost = i + side < 0 or i + side > last
     heavy = is_heavy(tally, i)
-    if step > 0:
-        # An odd number of steps, so that the ends fall between grid points.
-        n_steps = 1 if heavy or outermost else 2 * np.ceil(width / step / 2 - 0.1) - 1
-        width = n_steps * step
+    discrete = heavy and last < _FEW_VALUES
+    gap = right if side > 0 else left
+    if step > 0 and (outermost or discrete):
+        width = step
+    elif heavy and not discrete and _continues_grid(tally, i + side, side, gap):
+        width = gap  # where the grid coarsens, as with significant digits
     elif heavy:
         # An atom far from the rest is as narrow as the nearest of them.
-        beyond_left = values[i - 1] - values[i - 2] if i > 1 else np.inf
-        beyond_right = values[i + 2] - values[i + 1] if i < last - 1 else np.inf
-        if width > 4 * min(beyond_left, beyond_right):
-            width = min(beyond_left, beyond_right)
+        beyond_left = values[i - 1] - values[i - 2] if i > 1 else 0.0
+        beyond_right = values[i + 2] - values[i + 1] if i < last - 1 else 0.0
+        if 0 < 4 * max(beyond_left, beyond_right) < width:
+            width = max(beyond_left, beyond_right)
     elif outermost:
         return values[i]
 
-    width = max(width, _FLOAT_NOISE * abs(values[i]))
-    gap = right if side > 0 else left
-    if gap - width < (step / 2 if step > 0 else width / 2):
+    if outermost:
+        width = max(width, _FLOAT_NOISE * abs(values[i]))
+    if gap < 1.8 * width:
         # Both neighbours must compute the very same edge, or a sliver opens.
-        return (values[i] + values[i + side]) / 2
+        i, side, width = min(i, i + side), 1, gap
+    if 0 < step < width:  # an odd number of steps ends between grid points
+        width = (2 * np.ceil(width / step / 2 - 0.1) - 1) * step
     return values[i] + side * width / 2
 
 
@@ -241,10 +272,10 @@ def settle(tally: Tally, edge: float) -> float:
     """Move an edge out of the interval that a rounded or tied value stands for."""
     values, step = tally.values, tally.step
     i = rank(values, edge)
-    if 0 < i < values.size and (is_heavy(tally, i - 1) or is_heavy(tally, i)):
-        low, high = _position(tally, 2 * i - 1), _position(tally, 2 * i)
-        if step == 0 or low == high:
-            return min(max(edge, low), high)
+    if is_heavy(tally, i - 1):
+        edge = max(edge, _position(tally, 2 * i - 1))
+    if is_heavy(tally, i):
+        edge = min(edge, _position(tally, 2 * i))
     if step == 0:
         return edge
     origin = values[max(i - 1, 0)]
