@@ -227,7 +227,7 @@ class CoinMixtureEstimator(BaseMixtureEstimator):
 
     def _fit_prior(self, tallies: Tallies) -> tuple[Prior, np.ndarray]:
         """Return the prior of these coins, and the doubt about each of its atoms."""
-        if tallies.totals.max() <= 1 and np.all(tallies.heads * tallies.tails == 0):
+        if tallies.totals.max() <= 1 and not np.any(tallies.heads * tallies.tails):
             warnings.warn(
                 "No row has a pair of flips, so only the mean was fitted: nothing "
                 "more can be learned from single flips.",
@@ -262,7 +262,7 @@ class CoinMixtureEstimator(BaseMixtureEstimator):
         if fit.converged and fit.gap > max(self.tol, 0.1):
             warnings.warn(
                 f"The optimality gap is {fit.gap:.3g}: these coins have more distinct "
-                "rates than solver='npmle' resolves. solver='auto' fits them a density.",
+                "rates than solver='npmle' resolves. Use solver='auto'.",
                 ConvergenceWarning,
                 stacklevel=5,
             )
@@ -292,7 +292,8 @@ class CoinMixtureEstimator(BaseMixtureEstimator):
             if counts.shape[1] > 2:
                 fields = map_rows(on_segment, counts, thread_map, len(prior.masses))
             else:
-                fields = coin_posterior(*counts.toarray().T, prior, query, thread_map)
+                heads, tails = counts.toarray().T
+                fields = coin_posterior(heads, tails, prior, query, thread_map)
         return Posterior(*fields.T)
 
     def _log_probability(self, counts: sparse.csr_array) -> np.ndarray:
@@ -366,7 +367,7 @@ class CoinMixtureEstimator(BaseMixtureEstimator):
         """
         check_number(threshold, "threshold", 0, 1)
         # A spike at the threshold does not exceed it, however its angle was rounded.
-        angle = to_angle(np.float64(threshold)) * (1 + 1e-14)
+        angle = to_angle(np.array(threshold, float)) * (1 + 1e-14)
         query = Query(threshold=float(angle))
         return self._by_rows(lambda counts: self._posterior(counts, query).tail, X)
 

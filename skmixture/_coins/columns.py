@@ -62,10 +62,15 @@ def tally_columns(
     """
     # Weights that were normalised to sum to 1 still describe this many coins.
     weights = weights / min(1.0, np.sort(weights[weights > 0]).mean())
-    tallies = tally(*counts.toarray().T, weights)
+    tallies = _tally_rows(counts, weights)
     if not len(tallies.weights):
         raise ValueError("X has no counts: every row has no flips or zero weight.")
     if aperture is None:
         return tallies
     counts, weights = thin(_as_counts(*tallies[:2]), tallies.weights, aperture, rng)
-    return tally(*counts.toarray().T, weights)
+    return _tally_rows(counts, weights)
+
+
+def _tally_rows(counts: sparse.csr_array, weights: np.ndarray) -> Tallies:
+    heads, tails = counts.toarray().T
+    return tally(heads, tails, weights)

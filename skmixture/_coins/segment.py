@@ -55,8 +55,8 @@ def find_line(corpus: Corpus, epsilon: float, rng: np.random.Generator) -> Line:
 
 
 def flip_words(corpus: Corpus, line: Line) -> Tallies:
-    """Count each document's heads and tails."""
-    sides = np.column_stack([line.is_heads, ~line.is_heads]).astype(float)
+    """Count each document's heads and tails, in words of the mean size."""
+    sides = np.column_stack([line.is_heads, ~line.is_heads]) / corpus.word_size
     (parts,) = corpus.blocks.total(_flips, sides)
     return tally(*np.vstack(parts).T)
 

@@ -40,8 +40,8 @@ _N_WITNESSES = 1000
 _HANDICAPS = {
     "beta": 0.0,
     "spikes": 0.0,
-    "equal bumps": 0.5,
-    "bumps": 0.5,
+    "equal bumps": 1.0,
+    "bumps": 1.0,
     "spikes and slab": 1.5,
     "spline": 0.3,
 }
@@ -149,16 +149,23 @@ class _Search:
         fee = self.fee * (family != "beta")
         return self.price * (n_parameters + _HANDICAPS[family]) + fee
 
-    def bar(self, n_parameters: int) -> float:
-        """Return the score needed to count: beside a simpler shape, only a win."""
+    def bar(self, family: str, n_parameters: int) -> float:
+        """Return the score that a shape needs, to count in the average.
+
+        Beside a Beta it must win. Beside another shape, it must win if it is the
+        more complex, unless it is spikes, which bumps may only be imitating.
+        """
         best = self.best
-        is_rival = n_parameters <= best.n_parameters or best.family == "spline"
-        is_rival &= best.family != "beta"
+        is_rival = best.family != "beta" and (
+            n_parameters <= best.n_parameters
+            or best.family == "spline"
+            or (family == "spikes" and best.family != "spikes")
+        )
         return best.score - _WINDOW * is_rival
 
     def needed(self, family: str, n_parameters: int) -> float:
         """Return the log-likelihood that a shape needs, to count."""
-        return self.bar(n_parameters) + self.cost(family, n_parameters)
+        return self.bar(family, n_parameters) + self.cost(family, n_parameters)
 
     def attempt(
         self, family: str, n_parameters: int, start: Callable[[], Bumps]
@@ -289,7 +296,7 @@ class _Search:
         kept = [
             candidate
             for candidate in {each.family: each for each in ranked}.values()
-            if candidate.score >= self.bar(candidate.n_parameters)
+            if candidate.score >= self.bar(candidate.family, candidate.n_parameters)
         ]
         odds = np.exp([(each.score - best.score) / _TEMPERATURE for each in kept])
         shapes = [each.shape for each in kept]

@@ -134,7 +134,8 @@ def _cell_edges(tallies: Tallies, shape: np.ndarray) -> np.ndarray:
     ends = np.clip([(angles - reach).min(), (angles + reach).max()], 0, RIGHT_ANGLE)
     floor = 1 / tallies.totals.max()
     heads, tails = np.exp(log_chances(ends)) + floor
-    log_odds = np.linspace(*np.log(heads / tails), 1025)
+    low, high = np.log(heads / tails)
+    log_odds = np.linspace(low, high, 1025)
     chances = (1 + 2 * floor) * expit(np.array([log_odds, -log_odds])) - floor
     angles = np.arctan2(*np.sqrt(np.maximum(chances, 0)))
     mass = betainc(*shape, to_bias(angles))

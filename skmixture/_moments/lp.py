@@ -1,6 +1,6 @@
 """The one door to OR-Tools."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -50,7 +50,7 @@ def solve_linear_program(
     # OR-Tools is slow to load, and cannot share a process with some highspy builds.
     from ortools.linear_solver.python import model_builder_helper as ortools
 
-    def filled(values: ArrayLike, size: int) -> np.ndarray:
+    def filled(values: ArrayLike, size: int) -> Any:  # OR-Tools' stubs fit no array
         return np.full(size, values, dtype=np.float64)
 
     n_rows, n_variables = matrix.shape
@@ -74,4 +74,5 @@ def solve_linear_program(
             f"with status {solver.status().name}. solver='auto' needs no such "
             "programme."
         )
-    return LinearProgramSolution(solver.variable_values(), solver.objective_value())
+    values = np.asarray(solver.variable_values())
+    return LinearProgramSolution(values, solver.objective_value())

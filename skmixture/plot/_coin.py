@@ -178,7 +178,8 @@ class CoinDisplay:
         self, ax: Any, is_log: bool, ends: np.ndarray, weights: np.ndarray
     ) -> None:
         space = np.geomspace if is_log else np.linspace
-        edges = space(*np.clip(ax.get_xlim(), 0, 1), 201)
+        low, high = np.clip(ax.get_xlim(), 0, 1)
+        edges = space(low, high, 201)
         starts = np.r_[self.bias_ranges.min(), ends]
         masses = np.diff(np.interp(edges, starts, np.r_[0, weights.cumsum()]))
         density = masses / np.diff(np.log10(edges) if is_log else edges)
