@@ -3,10 +3,12 @@
 from skmixture._basis import L1SphericalBasis
 from skmixture._coin import CoinMixtureEstimator
 from skmixture._histogram import VariableWidthHistogram, histogram
+from skmixture._kspike import KSpikeMixtureEstimator
 from skmixture._measure import MixingMeasure
 
 __all__ = [
     "CoinMixtureEstimator",
+    "KSpikeMixtureEstimator",
     "L1SphericalBasis",
     "MixingMeasure",
     "VariableWidthHistogram",

@@ -1,0 +1,1 @@
+"""Mixtures of k spikes: one word distribution for each document."""

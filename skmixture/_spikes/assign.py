@@ -1,0 +1,168 @@
+"""One pass: share each document among the spikes, judged without its own words."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skmixture._data.blocks import Block, Blocks
+from skmixture._jit import kernel
+from skmixture._simd import (
+    WIDTH,
+    exp,
+    largest,
+    load,
+    log,
+    maximum,
+    minimum,
+    padded,
+    padded_zeros,
+    spread,
+    store,
+    total,
+    widen,
+)
+from skmixture._spikes.counts import PRIOR_DOCUMENTS, Smoothing, Spikes
+
+NO_PAIRS = np.zeros((0, 2), np.intp)
+_NEGLIGIBLE = 1e-6  # odds against the best spike that earn no share of a document
+
+
+class Assignment(NamedTuple):
+    """The result of a pass.
+
+    Attributes
+    ----------
+    spikes : Spikes
+        What each spike was given.
+    log_likelihood : float
+        Of all documents, under the spikes that the pass began with.
+    claims : ndarray of shape (n_spikes,)
+        The sum of the squares of a spike's shares: about how many documents it
+        explains better than the other spikes do.
+    overlaps : ndarray of shape (n_pairs,)
+        The entropy that the shares would lose if a pair of spikes became one.
+    """
+
+    spikes: Spikes
+    log_likelihood: float
+    claims: np.ndarray
+    overlaps: np.ndarray
+
+
+def assign(
+    blocks: Blocks,
+    spikes: Spikes,
+    smoothing: Smoothing,
+    word_size: float,
+    pairs: np.ndarray = NO_PAIRS,
+    *,
+    leave_out: bool = True,
+) -> Assignment:
+    """Run one step of EM.
+
+    With `leave_out`, a document x is first taken out of spike j as far as it can be
+    in it: ``min(1, min_w words[w, j] / x[w])``. That needs no memory of earlier
+    passes, and is exact for a document with a word of its own, where it matters most.
+    """
+    n_spikes = len(spikes.sizes)
+    rows = np.broadcast_arrays(smoothing.counts, spikes.lengths, spikes.sizes, 0)
+    columns = padded(np.array(rows), np.float32)
+    # The lanes of the padding get positive chances and a hopeless score.
+    columns[:, n_spikes:] = [[1], [1e30], [0], [-1e30]]
+    settings = (smoothing.n_words, smoothing.sharpness, 1 / word_size, leave_out)
+    words, totals, log_likelihood, overlaps = blocks.total(
+        _assign_block, spikes.words, columns, pairs, tuple(map(float, settings))
+    )
+    lengths, sizes, claims = totals[:, :n_spikes]
+    log_likelihood -= sizes.sum() * np.log((spikes.sizes + PRIOR_DOCUMENTS).sum())
+    found = Spikes(words, lengths, sizes, spikes.slots)
+    return Assignment(found, log_likelihood, claims, overlaps)
+
+
+def _assign_block(
+    block: Block,
+    held: np.ndarray,
+    columns: np.ndarray,
+    pairs: np.ndarray,
+    settings: tuple[float, ...],
+) -> tuple:
+    counts, (n_words, width) = block.counts, held.shape
+    words = padded_zeros(n_words, width, np.float32)
+    totals, overlaps = padded_zeros(3, width, float), np.zeros(len(pairs))
+    log_likelihood = _assign_rows(
+        (counts.indptr, counts.indices, counts.data, block.weights),
+        (held, columns, pairs),
+        settings,
+        padded_zeros(1, width, np.float32)[0],
+        (words, totals, overlaps),
+    )
+    return words, totals, log_likelihood, overlaps
+
+
+@kernel
+def _assign_rows(
+    rows: tuple, model: tuple, settings: tuple, shares: np.ndarray, out: tuple
+) -> float:
+    """Add each row to `out` by its shares, and return the log-likelihood."""
+    starts, words, values, weights = rows
+    held, columns, pairs = model
+    n_words, sharpness, scale, leave_out = settings
+    new_words, totals, overlaps = out
+    width = held.shape[1]
+    zero, one = spread(0, held), spread(1, held)
+    log_likelihood = 0.0
+    for row in range(len(weights)):
+        first, last = np.uint64(starts[row]), np.uint64(starts[row + 1])
+        length = 0.0
+        for entry in range(first, last):
+            length += values[entry] * scale
+
+        peak = spread(-np.inf, held)
+        for lane in range(0, width, WIDTH):
+            own = spread(min(weights[row], 1.0) * leave_out, held)
+            for entry in range(first, last):
+                inverse = spread(1 / max(values[entry] * scale, 1e-10), held)
+                own = minimum(own, load(held, words[entry] * width + lane) * inverse)
+            smoothing = load(columns, lane)
+            rest = load(columns, width + lane) - own * spread(length, held)
+            norm = one / (maximum(rest, zero) + smoothing * spread(n_words, held))
+            score = load(columns, 3 * width + lane)
+            for entry in range(first, last):
+                count = spread(values[entry] * scale, held)
+                left = load(held, words[entry] * width + lane) - own * count
+                score += count * log((maximum(left, zero) + smoothing) * norm)
+            others = maximum(load(columns, 2 * width + lane) - own, zero)
+            score = score * spread(sharpness, held)
+            score += log(others + spread(PRIOR_DOCUMENTS, held))
+            store(shares, lane, score)
+            peak = maximum(peak, score)
+
+        best, summed = largest(peak), zero
+        for lane in range(0, width, WIDTH):
+            gap = maximum(load(shares, lane) - spread(best, held), spread(-80, held))
+            odds = maximum(exp(gap) - spread(_NEGLIGIBLE, held), zero)
+            store(shares, lane, odds)
+            summed += odds
+        unit = weights[row] / total(summed)
+        log_likelihood += weights[row] * (best + np.log(np.float64(total(summed))))
+
+        for lane in range(0, width, WIDTH):
+            if largest(load(shares, lane)) == 0:
+                continue
+            part = load(shares, lane) * spread(unit, held)
+            for entry in range(first, last):
+                place = words[entry] * width + lane
+                added = part * spread(values[entry] * scale, held)
+                store(new_words, place, load(new_words, place) + added)
+            size = widen(part)
+            claim = size * size * spread(1 / weights[row], totals)
+            store(totals, lane, load(totals, lane) + size * spread(length, totals))
+            store(totals, width + lane, load(totals, width + lane) + size)
+            store(totals, 2 * width + lane, load(totals, 2 * width + lane) + claim)
+
+        for pair in range(len(pairs)):
+            a, b = shares[pairs[pair, 0]], shares[pairs[pair, 1]]
+            if min(a, b) > 1e-3:
+                entropy = a * np.log((a + b) / a) + b * np.log((a + b) / b)
+                overlaps[pair] += unit * entropy
+    return log_likelihood
