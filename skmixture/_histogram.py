@@ -22,8 +22,6 @@ from skmixture._data.validate import (
 )
 
 _MERGE_PIECES = 10
-# Infinity is refused after sorting, where finding it costs nothing.
-_NUMBERS = {"dtype": [np.float64, np.float32], "ensure_all_finite": False}
 
 
 def histogram(
@@ -60,10 +58,11 @@ def histogram(
     (array([0.1, 0.7]), array([0.5, 3.5, 4.5]))
     """
     _check_parameters(n_pieces, epsilon, solver)
-    column = _as_numbers(x)
     # check_array would take longer than the histogram of a small array.
-    if type(column) is not np.ndarray or column.dtype.kind not in "iuf":
-        column = check_array(column, ensure_2d=False, input_name="x", **_NUMBERS)
+    if type(x) is np.ndarray and x.dtype.kind in "iuf":
+        column = x
+    else:
+        column = _as_numbers(x, ensure_2d=False, ensure_all_finite=False)
     if column.ndim == 2 and column.shape[1] == 1:
         column = column[:, 0]
     if column.ndim != 1:
@@ -163,7 +162,8 @@ class VariableWidthHistogram(OneToOneFeatureMixin, TransformerMixin, BaseEstimat
         """
         settings = self.n_pieces, self.epsilon, self.solver
         _check_parameters(*settings)
-        values = check_array(_as_numbers(X), input_name="X", estimator=self, **_NUMBERS)
+        # Infinity is refused after sorting, where finding it costs nothing.
+        values = _as_numbers(X, estimator=self, ensure_all_finite=False)
         weights = None
         if sample_weight is not None:
             weights = check_weights(sample_weight, len(values))
@@ -195,7 +195,7 @@ class VariableWidthHistogram(OneToOneFeatureMixin, TransformerMixin, BaseEstimat
         """
         values = self._check_values(X)
         codes = bin_numbers(values, self.bin_edges_)
-        return codes.astype(values.dtype, copy=False)
+        return codes.astype(np.float32) if values.dtype == np.float32 else codes
 
     def inverse_transform(self, X: ArrayLike) -> np.ndarray:
         """Replace each bin number by the centre of its bin.
@@ -211,7 +211,7 @@ class VariableWidthHistogram(OneToOneFeatureMixin, TransformerMixin, BaseEstimat
             NaN where `X` is NaN.
         """
         check_is_fitted(self)
-        codes = check_array(X, input_name="X", **_NUMBERS)
+        codes = _as_numbers(X, ensure_all_finite=False)
         if codes.shape[1] != self.n_features_in_:
             raise ValueError(
                 f"X has {codes.shape[1]} columns, expected {self.n_features_in_}."
@@ -320,8 +320,9 @@ class VariableWidthHistogram(OneToOneFeatureMixin, TransformerMixin, BaseEstimat
 
     def _check_values(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
-        accepted = _NUMBERS | {"ensure_all_finite": "allow-nan"}
-        return validate_data(self, _as_numbers(X), reset=False, **accepted)
+        values = _as_numbers(X, input_name="X", ensure_all_finite="allow-nan")
+        validate_data(self, X, reset=False, skip_check_array=True)
+        return values
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -336,16 +337,17 @@ def _check_parameters(n_pieces: Any, epsilon: Any, solver: Any) -> None:
     check_option(solver, "solver", ("auto", "merge"))
 
 
-def _as_numbers(X: Any) -> Any:
-    """Deal with missing values that scikit-learn would read as numbers."""
+def _as_numbers(X: Any, **options: Any) -> np.ndarray:
+    """Return an array of real numbers, with NaN for whatever is missing."""
     if isinstance(X, np.ma.MaskedArray):
-        return X.astype(float).filled(np.nan)
-    if getattr(getattr(X, "dtype", None), "kind", None) in ("M", "m"):
+        X = np.ma.filled(X.astype(float), np.nan)
+    values = check_array(X, dtype="numeric", **options)
+    if values.dtype.kind in "Mm":  # as numbers, missing dates would read as -2**63
         raise ValueError(
-            f"Cannot bin values of type {X.dtype}. Convert dates and durations to "
-            "numbers, in the unit that the edges should have."
+            f"Cannot bin values of type {values.dtype}. Convert dates and durations "
+            "to numbers, in the unit that the edges should have."
         )
-    return X
+    return values if values.dtype.kind in "biuf" else values.astype(float)
 
 
 def _fit_column(

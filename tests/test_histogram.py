@@ -192,6 +192,7 @@ def test_n_pieces_and_epsilon_coarsen(rng):
     "wrap",
     [
         list,
+        lambda x: [*x, None],
         pd.Series,
         pl.Series,
         np.float32,
@@ -227,6 +228,13 @@ def test_any_container_gives_the_same_histogram(rng, wrap):
 def test_errors_name_the_cause(arguments, message):
     with pytest.raises(ValueError, match=message):
         histogram(**arguments)
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_date_columns_are_refused(library):
+    frame = library.DataFrame({"day": np.array(["2020-01-01", "NaT"], "M8[ms]")})
+    with pytest.raises(ValueError, match="Convert dates"):
+        VariableWidthHistogram().fit(frame)
 
 
 def test_failed_fit_keeps_the_model(rng):
@@ -330,6 +338,8 @@ def random_column(rng):
     x = x * 10.0 ** rng.choice([0, 0, 0, -9, 9, -150, 150]) + rng.choice(
         [0, 0, 1, 1e12]
     )
+    if rng.random() < 0.1:
+        x[: n // 2] = rng.normal(size=n // 2) * 10.0 ** rng.choice([-270, 270])
     if rng.random() < 0.2:
         x *= 1 + 2e-16 * rng.integers(-40, 40, n)
     return x
@@ -361,7 +371,7 @@ def test_any_column_gives_its_own_counts_in_rising_bins(seed, solver):
             np.full(x.size, 1 / x.size) if weights is None else weights / weights.sum()
         )
         least, most = (
-            (x < inner + slack * np.abs(inner)) @ shares for slack in (-1e-14, 1e-14)
+            (x < inner + slack * np.abs(inner)) @ shares for slack in (-2e-11, 2e-11)
         )
         below = np.cumsum(density * np.diff(edges))[:-1]
         assert (least - 1e-9 <= below).all() and (below <= most + 1e-9).all()

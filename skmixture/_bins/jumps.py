@@ -16,7 +16,7 @@ _FEWEST_TO_JOIN = 8
 _FEWEST_AT_A_SHARP_END = 20
 _GRID_SIZE = 96
 _TEMPER = 0.7  # the levels on each side were fitted too
-_ROUND_PRIOR = 0.3  # of each family of round numbers, against 1 for all others
+_ROUND_PRIOR = 0.2  # of each family of round numbers, against 1 for all others
 
 
 @kernel
@@ -28,8 +28,8 @@ def place_jumps(tally: Tally, pieces: Pieces) -> tuple[np.ndarray, np.ndarray]:
     for j in range(last + 1):
         a, b = max(j - 1, 0), min(j, last - 1)
         left_width, right_width = edges[a + 1] - edges[a], edges[b + 1] - edges[b]
-        # Counts per left_width, since squares of densities can overflow.
-        ratio = left_width / right_width
+        # Levels are counts per left_width, which keeps them finite at any scale.
+        ratio = min(max(left_width / right_width, 1e-100), 1e100)
         left = counts[a] * _end_height(slopes[a]) * (j > 0)
         right = counts[b] * _end_height(-slopes[b]) * ratio * (j < last)
         variance = _end_variance(slopes[a], counts[a])
@@ -102,8 +102,9 @@ def _place(
         fall = 10 + abs(log_ratio)
         back = min(0.45, fall / max(left * log_ratio - left + right, 1e-9))
         forward = min(0.45 / ratio, fall / max(left - right - right * log_ratio, 1e-9))
+    temper = 1.0 if is_end else _TEMPER
     low, high = edge - back * width, edge + forward * width
-    drift = (left - right) / width
+    log_ratio, drift = temper * log_ratio, temper * (left - right) / width
 
     spacing = (high - low) / _GRID_SIZE
     cumulative = np.empty(_GRID_SIZE)
@@ -133,4 +134,4 @@ def _odds(
 ) -> float:
     """Return the likelihood of a jump at `point`, over that of the fitted jump."""
     moved = (tally.below[rank(tally.values, point)] - origin) / tally.unit
-    return np.exp(min(_TEMPER * (moved * log_ratio - expected), 50.0))
+    return np.exp(min(moved * log_ratio - expected, 50.0))

@@ -21,7 +21,7 @@ _MOST_EQUAL_BINS = 40
 # bin, and what the pilot's bins are better than its score says.
 _EQUAL_BIN_COST = 0.26
 _EXTRA_BIN_COST = 0.22
-_LEAD_OVER_ONE_BIN = 0.4
+_LEAD_OVER_ONE_BIN = 0.5
 _SLOPE_CREDIT = 0.85
 _CUT_CREDIT = 0.15
 
@@ -128,7 +128,7 @@ def _subdivide(pieces: Pieces, is_jump: np.ndarray, placed: np.ndarray) -> np.nd
 
 @kernel
 def _settle_all(tally: Tally, edges: np.ndarray) -> np.ndarray:
-    """Settle the inner edges in place; drop repeats, and those between equal heights."""
+    """Settle inner edges in place; drop repeats and those between equal heights."""
     last, size = edges[edges.size - 1], 1
     start, height = 0, -1.0
     for j in range(1, edges.size):

@@ -98,13 +98,13 @@ def _check_range(values: np.ndarray) -> None:
 
 
 def _merge_zeros(values: np.ndarray) -> None:
-    """Zero, in place, what cancellation left of zeros, such as 0.1 + 0.2 - 0.3."""
+    """Tie, in place, what cancellation left of zeros, such as 0.1 + 0.2 - 0.3."""
     scale = max(-values[values.size // 8], values[-1 - values.size // 8])
     if scale > 0:
         far_low, low, high, far_high = values.searchsorted(scale * _AROUND_ZERO)
         # Data that really span so many decades have values in between.
         if high - low > 1 and far_low == low and far_high == high:
-            values[low:high] = 0.0
+            values[low:high] = values[high - 1 if low else 0]  # the range must stay
 
 
 @kernel
@@ -112,9 +112,7 @@ def _merge_ties(values: np.ndarray, below: np.ndarray) -> int:
     """Merge, in place, values that differ by rounding noise; return how many stay."""
     n = values.size
     largest = values[n - 1]
-    # The spread leaves out the extremes, which may be outliers of any size.
-    margin = min(n // 8, 16)
-    spread = min(values[n - 1 - margin] - values[margin], abs(values[n // 2]) + 1.0)
+    spread = values[n - 1 - n // 4] - values[n // 4]
     # Far from zero, the last digits may be all that a column has.
     extent = largest - values[0]
     constant = extent <= _FLOAT_NOISE * abs(largest)

@@ -160,7 +160,7 @@ class HistogramDisplay:
         self.ax_.set(xlabel=self.feature_name, ylabel="Density", yscale=yscale)
         if xscale == "log":
             _compress_tails(self.ax_, edges, quartiles, high - low)
-        style = {"fill": True, "alpha": 0.7}
+        style: dict[str, Any] = {"fill": True, "alpha": 0.7}
         self.stairs_ = self.ax_.stairs(density, edges, **(style | kwargs))
         # Without an outline, a bin narrower than a pixel would vanish.
         if self.stairs_.get_fill() and not {"edgecolor", "ec"} & kwargs.keys():
@@ -195,4 +195,4 @@ def _compress_tails(
         ax.set_xscale("log")
     else:
         ax.set_xscale("symlog", linthresh=linear)
-        ax.xaxis.get_major_locator().set_params(numticks=7)
+        ax.xaxis.get_major_locator().set_params(numticks=5)
