@@ -19,8 +19,8 @@ _MAX_PROFILED_ATOMS = 32
 def atom_doubts(tallies: Tallies, prior: Prior) -> np.ndarray:
     """Return how wide, in angle, each atom could be without the coins showing it.
 
-    It is the root of the standard error of the atom's variance, which is larger than
-    the error of its place.
+    It is the root of two standard errors of the atom's variance, which is larger
+    than the error of its place.
     """
     atoms = prior.take(prior.is_atom)
     if not len(atoms.masses):
@@ -30,14 +30,14 @@ def atom_doubts(tallies: Tallies, prior: Prior) -> np.ndarray:
     density = likelihood @ prior.masses
     shares = likelihood[:, prior.is_atom] * atoms.masses / density[:, None]
     information = (tallies.weights / (2 * tallies.widths**4)) @ shares**2
-    doubts = np.minimum((information + 1e-300) ** -0.25, tallies.widths.max())
+    doubts = np.minimum((information / 4 + 1e-300) ** -0.25, tallies.widths.max())
     if not 1 < len(doubts) <= _MAX_PROFILED_ATOMS:
         return doubts
     # Where atoms overlap, their neighbours can move to hide a change of width.
     overlaps = 1 - (tallies.weights @ shares**2) / (tallies.weights @ shares + 1e-300)
     width = 0.5 / np.sqrt(np.average(tallies.totals, weights=tallies.weights))
     hidden = _profiled_doubts(tallies, atoms, density)
-    return np.maximum(doubts, np.minimum(hidden, width * np.minimum(overlaps, 0.5)))
+    return np.maximum(doubts, np.minimum(hidden, width * np.minimum(overlaps, 0.35)))
 
 
 def _profiled_doubts(tallies: Tallies, atoms: Prior, density: np.ndarray) -> np.ndarray:

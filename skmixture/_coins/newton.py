@@ -37,12 +37,17 @@ def maximise(
     """
     value, gradient, hessian = objective(point)
     damping, moved = 0.0, True
+    history = []
     for n_iter in range(1, max_iter + 1):
         if moved:
             curvatures, axes = np.linalg.eigh(hessian)
             along = gradient @ axes
             curvatures = np.abs(curvatures) + np.abs(along) / _LONGEST_STEP + 1e-12
-            if n_iter > 3 and value + _HOPE * along @ (along / curvatures) < needed:
+            history.append(value)
+            pace = along @ (along / curvatures)
+            if len(history) > 8:
+                pace = min(pace, value - history[-8])
+            if n_iter > 3 and value + _HOPE * pace < needed:
                 return Maximum(point, value, hessian, n_iter, False)
         step = along / (curvatures + damping)
         if step @ along < tol:

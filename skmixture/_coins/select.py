@@ -285,7 +285,9 @@ class _Search:
         is_settled = self.ceiling - beta.log_likelihood < 2 * self.price + self.fee
         if is_settled or beta.shape.is_spike[0]:
             return
-        fit = fit_spline(self.tallies, beta.shape, self.tol, self.max_iter)
+        fit = fit_spline(
+            self.tallies, beta.shape, beta.log_likelihood, self.tol, self.max_iter
+        )
         score = fit.log_evidence - self.cost("spline", 2)
         self.add(_Candidate("spline", *fit[:2], 2, score, *fit[2:]))
 

@@ -40,7 +40,9 @@ class SplineFit(NamedTuple):
     converged: bool
 
 
-def fit_spline(tallies: Tallies, beta: Bumps, tol: float, max_iter: int) -> SplineFit:
+def fit_spline(
+    tallies: Tallies, beta: Bumps, beta_log_likelihood: float, tol: float, max_iter: int
+) -> SplineFit:
     """Bend `beta`, the likeliest single Beta, to the data."""
     size = np.exp(beta.log_sizes[0])
     shape = size * expit(np.array([1, -1]) * beta.log_odds[0])
@@ -85,8 +87,10 @@ def fit_spline(tallies: Tallies, beta: Bumps, tol: float, max_iter: int) -> Spli
             break
     assert best is not None
     masses = _softmax(base + features @ best[1].point)
+    # Whatever the cells add to the Beta's exact likelihood is quadrature error.
+    evidence = best[0] - max(0.0, at_beta - beta_log_likelihood)
     return SplineFit(
-        Prior(edges[:-1], edges[1:], masses), best[0], n_iter, best[1].converged
+        Prior(edges[:-1], edges[1:], masses), evidence, n_iter, best[1].converged
     )
 
 
@@ -126,7 +130,7 @@ def _spline_features() -> np.ndarray:
 
 
 def _cell_edges(tallies: Tallies, shape: np.ndarray) -> np.ndarray:
-    """Space cells evenly in a blend of the Beta's mass and softened log-odds.
+    """Space cells evenly in a blend of a wider Beta's mass and softened log-odds.
 
     Log-odds are softened below one head in the largest totals, where data end.
     """
@@ -138,8 +142,8 @@ def _cell_edges(tallies: Tallies, shape: np.ndarray) -> np.ndarray:
     log_odds = np.linspace(low, high, 1025)
     chances = (1 + 2 * floor) * expit(np.array([log_odds, -log_odds])) - floor
     angles = np.arctan2(*np.sqrt(np.maximum(chances, 0)))
-    mass = betainc(*shape, to_bias(angles))
-    blend = np.linspace(0, 1, len(angles)) + 0.5 * (mass - mass[0])
+    mass = betainc(*np.minimum(shape, 1 + shape / 3), to_bias(angles))
+    blend = np.linspace(0, 1, len(angles)) + (mass - mass[0])
     return np.interp(np.linspace(0, blend[-1], _N_CELLS + 1), blend, angles)
 
 
