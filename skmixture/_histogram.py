@@ -10,7 +10,7 @@ from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skmixture._bins.coarsen import coarsen
-from skmixture._bins.lookup import bin_numbers, flat_index, log_density
+from skmixture._bins.lookup import bin_numbers, log_density, look_up
 from skmixture._bins.merge import merge_edges
 from skmixture._bins.partition import choose_edges
 from skmixture._bins.tally import bin_masses, make_tally
@@ -216,20 +216,8 @@ class VariableWidthHistogram(OneToOneFeatureMixin, TransformerMixin, BaseEstimat
             raise ValueError(
                 f"X has {codes.shape[1]} columns, expected {self.n_features_in_}."
             )
-        missing = np.isnan(codes)
-        codes = np.where(missing, 0, codes)
-        wrong = (codes < 0) | (codes >= self.n_bins_) | (codes != np.rint(codes))
-        if wrong.any():
-            i, j = np.argwhere(wrong)[0]
-            raise ValueError(
-                f"Column {j} has bin numbers 0 to {self.n_bins_[j] - 1}, "
-                f"got {codes[i, j]:g}."
-            )
-        lower = np.concatenate([edges[:-1] for edges in self.bin_edges_])
-        upper = np.concatenate([edges[1:] for edges in self.bin_edges_])
-        centres = ((lower + upper) / 2)[flat_index(codes, self.n_bins_)]
-        centres[missing] = np.nan
-        return centres
+        centres = [(edges[:-1] + edges[1:]) / 2 for edges in self.bin_edges_]
+        return look_up(codes, centres)
 
     def score_samples(self, X: ArrayLike) -> np.ndarray:
         """Compute each row's log density, taking the columns as independent.

@@ -75,6 +75,14 @@ def test_flat_data_seldom_get_a_second_bin(rng):
     assert sum(histogram(rng.random(1000))[0].size > 1 for _ in range(200)) <= 3
 
 
+def test_many_faint_humps_are_resolved(rng):
+    for _ in range(5):
+        x = rng.integers(20, size=1000) + rng.normal(0, 0.22, 1000)
+        heights = stats.rv_histogram(histogram(x), density=True).pdf
+        humps = np.arange(19)
+        assert np.mean(heights(humps) > heights(humps + 0.5)) > 0.9
+
+
 def test_narrow_peak_is_resolved(rng):
     x = np.r_[rng.normal(size=200_000), rng.uniform(0.7, 0.70001, 100)]
     density, edges = histogram(x)

@@ -10,8 +10,7 @@ _BLOCK = 256
 def bin_numbers(values: np.ndarray, bin_edges: list[np.ndarray]) -> np.ndarray:
     """Return each value's bin as a float; the end bins take what lies beyond them."""
     codes = np.array(values, dtype=np.float64, order="C")
-    starts = np.array([0, *map(len, bin_edges)]).cumsum()
-    _encode(codes, np.concatenate(bin_edges), starts)
+    _encode(codes, *_end_to_end(bin_edges))
     return codes
 
 
@@ -35,9 +34,35 @@ def _encode(values: np.ndarray, edges: np.ndarray, starts: np.ndarray) -> None:
                     values[first + i, j] = np.int64(found[i]) - starts[j]
 
 
-def flat_index(codes: np.ndarray, n_bins: np.ndarray) -> np.ndarray:
-    """Index the bins of all columns, laid end to end; NaN gets its column's first."""
-    return np.fmax(codes, 0).astype(np.intp) + (n_bins.cumsum() - n_bins)
+def look_up(codes: np.ndarray, tables: list[np.ndarray]) -> np.ndarray:
+    """Replace each bin number by its entry in its column's table; NaN stays."""
+    entries = np.array(codes, dtype=np.float64, order="C")
+    i, j = _decode(entries, *_end_to_end(tables))
+    if i >= 0:
+        raise ValueError(
+            f"Column {j} has bin numbers 0 to {tables[j].size - 1}, got {codes[i, j]}."
+        )
+    return entries
+
+
+@kernel
+def _decode(
+    codes: np.ndarray, table: np.ndarray, starts: np.ndarray
+) -> tuple[int, int]:
+    """Replace codes by entries; return the place of the first bad code, or -1."""
+    for i in range(codes.shape[0]):
+        for j in range(codes.shape[1]):
+            code = codes[i, j]
+            if 0 <= code < starts[j + 1] - starts[j] and code == np.rint(code):
+                codes[i, j] = table[starts[j] + int(code)]
+            elif not np.isnan(code):
+                return i, j
+    return -1, -1
+
+
+def _end_to_end(arrays: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Return the arrays joined, and where each starts."""
+    return np.concatenate(arrays), np.array([0, *map(len, arrays)]).cumsum()
 
 
 def log_density(
@@ -48,14 +73,12 @@ def log_density(
 ) -> np.ndarray:
     """Score rows under each column's histogram mixed with a Cauchy density."""
     low, high = np.array([(edges[0], edges[-1]) for edges in bin_edges]).T
-    n_bins = np.array([*map(len, densities)])
-    index = flat_index(bin_numbers(values, bin_edges), n_bins)
     scale = (high - low) / 2
     with np.errstate(over="ignore"):  # the cap keeps the score finite at any distance
         distance = np.minimum(np.abs(values - (low + scale)) / scale, 1e100)
     cauchy = background / np.pi / (1 + distance**2)
     inside = (values >= low) & (values <= high)
-    own = np.concatenate(densities)[index] * inside * (1 - background)
+    own = look_up(bin_numbers(values, bin_edges), densities) * inside * (1 - background)
     with np.errstate(divide="ignore", invalid="ignore"):
         scores = np.logaddexp(np.log(own), np.log(cauchy) - np.log(scale))
     return np.nansum(scores, axis=1)

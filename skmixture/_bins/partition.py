@@ -15,7 +15,8 @@ _WIDTH_FACTOR = 1.8
 # The share of the change in slope between pieces that is counted as hidden slope.
 _BEND_SHARE = 0.4
 _MOST_BEND = 4.0
-_MOST_EQUAL_BINS = 40
+# The numbers of equal bins that are tried.
+_EQUAL_SIZES = np.array([*range(1, 33), 36, 40, 45, 50, 57, 64, 72, 80, 90, 100, 120])
 # In units of log n nats, set by simulation: the cost of an equal bin when it competes
 # with the pilot and when only the number is in question, the lead needed over one
 # bin, and what the pilot's bins are better than its score says.
@@ -43,14 +44,14 @@ def _equal_bins_if_better(tally: Tally, pieces: Pieces, low: float, high: float)
     Equal bins spend nothing on choosing edges, so they can afford to show structure
     that is too faint for any one cut to pay its way.
     """
-    most = min(int(3 * tally.n_effective ** (1 / 3)), tally.values.size)
-    most = min(most, _MOST_EQUAL_BINS)
+    n = tally.n_effective
+    most = min(max(3 * n ** (1 / 3), n / 8), tally.values.size)
     if most < 3:
         return 0
-    likelihoods = _equal_bin_likelihoods(tally, low, high, most)
-    log_n = math.log(tally.n_effective)
-    likelihoods /= log_n
-    n_cuts = np.arange(most)
+    sizes = _EQUAL_SIZES[: _EQUAL_SIZES.searchsorted(int(most), side="right")]
+    log_n = math.log(n)
+    likelihoods = _equal_bin_likelihoods(tally, low, high, sizes) / log_n
+    n_cuts = sizes - 1
     scores = likelihoods - _EQUAL_BIN_COST * n_cuts
     best = scores.argmax()
     credit = _SLOPE_CREDIT * np.count_nonzero(pieces.slopes)
@@ -58,17 +59,17 @@ def _equal_bins_if_better(tally: Tally, pieces: Pieces, low: float, high: float)
     to_beat = max(pieces.score / log_n + credit, scores[0] + _LEAD_OVER_ONE_BIN)
     if best < 2 or scores[best] <= to_beat:
         return 0
-    return 1 + int((likelihoods - _EXTRA_BIN_COST * n_cuts).argmax())
+    return int(sizes[(likelihoods - _EXTRA_BIN_COST * n_cuts).argmax()])
 
 
 @kernel
 def _equal_bin_likelihoods(
-    tally: Tally, low: float, high: float, most: int
+    tally: Tally, low: float, high: float, sizes: np.ndarray
 ) -> np.ndarray:
-    """Return the log-likelihood of 1 to `most` equal bins."""
-    likelihoods = np.zeros(most)
+    """Return the log-likelihood of equal bins, for each number of them."""
+    likelihoods = np.zeros(sizes.size)
     tied = tally.step > 0 or tally.below[-1] > 1.01 * tally.values.size * tally.unit
-    for n_bins in range(1, most + 1):
+    for index, n_bins in enumerate(sizes):
         left, start = low, 0
         for j in range(1, n_bins + 1):
             right, stop = high, tally.values.size
@@ -78,7 +79,7 @@ def _equal_bin_likelihoods(
                 stop = rank(tally.values, right)
             if right > left:
                 count = (tally.below[stop] - tally.below[start]) / tally.unit
-                likelihoods[n_bins - 1] += flat_likelihood(count, right - left)
+                likelihoods[index] += flat_likelihood(count, right - left)
                 left, start = right, stop
     return likelihoods
 
