@@ -1,12 +1,14 @@
 """Learn arbitrary mixtures of discrete distributions from counts."""
 
+from skmixture._snapshot import SnapshotMixtureEstimator
+from skmixture._inspect import top_documents, top_words
 from skmixture._basis import L1SphericalBasis
 from skmixture._coin import CoinMixtureEstimator
 from skmixture._histogram import VariableWidthHistogram, histogram
 from skmixture._kspike import KSpikeMixtureEstimator
 from skmixture._measure import MixingMeasure
 
-__all__ = [
+__all__ = ["SnapshotMixtureEstimator", "top_documents", "top_words", 
     "CoinMixtureEstimator",
     "KSpikeMixtureEstimator",
     "L1SphericalBasis",

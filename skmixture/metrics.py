@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from skmixture._data.rows import draw_words
+from skmixture._data.rows import draw_words, log_likelihoods
 from skmixture._data.validate import check_counts, check_number, make_generator
 from skmixture._inspect import largest, split_pipeline, topics_of
 from skmixture._measure import MixingMeasure
@@ -20,7 +20,6 @@ __all__ = [
 ]
 
 _MAX_PAIRS = 10**8
-_CHUNK = 2**20
 _OPTIMAL = 1  # POT's result code
 
 
@@ -123,7 +122,7 @@ def completion_perplexity(estimator: Any, X: Any, *, random_state: Any = 0) -> f
     shown = draw_words(
         counts, np.arange(n_rows), np.full(n_rows, 0.5), make_generator(random_state)
     )
-    hidden = sparse.coo_array(counts - shown)
+    hidden = counts - shown
     if (n_hidden := hidden.sum()) < 1e-9 * counts.sum() or not hidden.nnz:
         raise ValueError("No document has two words, so there is nothing to predict.")
     with warnings.catch_warnings():  # the columns were checked by name above
@@ -131,14 +130,7 @@ def completion_perplexity(estimator: Any, X: Any, *, random_state: Any = 0) -> f
         proportions = np.array(model.transform(shown), float)
     proportions[~proportions.any(axis=1)] = 1
     proportions /= proportions.sum(axis=1, keepdims=True)
-    word_topic, log_probability = np.ascontiguousarray(topics.T), 0.0
-    step = _CHUNK // len(topics) + 1
-    for start in range(0, hidden.nnz, step):
-        part = slice(start, start + step)
-        chances = np.einsum(
-            "ij,ij->i", proportions[hidden.row[part]], word_topic[hidden.col[part]]
-        )
-        log_probability += hidden.data[part] @ np.log(chances)
+    log_probability = log_likelihoods(hidden, proportions, topics.T).sum()
     return float(np.exp(-log_probability / n_hidden))
 
 

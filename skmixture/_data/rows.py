@@ -173,6 +173,20 @@ def thin(
     )
 
 
+def log_likelihoods(
+    counts: sparse.csr_array, proportions: np.ndarray, word_topic: np.ndarray
+) -> np.ndarray:
+    """Return the log-probability of each row's words under its own mix of topics."""
+    rows = np.repeat(np.arange(counts.shape[0]), np.diff(counts.indptr))
+    word_topic, chances = np.ascontiguousarray(word_topic), np.empty(counts.nnz)
+    step = 2**18 // word_topic.shape[1] + 1
+    for start in range(0, counts.nnz, step):
+        part = slice(start, start + step)
+        factors = (proportions[rows[part]], word_topic[counts.indices[part]])
+        chances[part] = np.einsum("ij,ij->i", *factors)
+    return row_sums(counts, counts.data * np.log(chances))
+
+
 def project(counts: sparse.csr_array, table: np.ndarray) -> np.ndarray:
     """Return counts @ table for a `padded` table of words, in its precision."""
     product = padded_zeros(counts.shape[0], table.shape[1], table.dtype)

@@ -1,0 +1,1 @@
+"""The topic model: start, leave-one-out refinement, and deconvolution."""

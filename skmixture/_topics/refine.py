@@ -1,0 +1,146 @@
+"""Passes of leave-one-out EM over a corpus, from a start to fitted topics."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from skmixture._data.blocks import Block
+from skmixture._data.corpus import Corpus
+from skmixture._data.rows import row_sums
+from skmixture._simd import padded
+from skmixture._topics.merge import merge_plan
+from skmixture._topics.sweep import Documents, Tables, push_words, sweep
+
+USUAL_PASSES = 40
+_MOMENTUM = 0.88
+# The stand-in for a word's assignment is sharper than the assignment, and words of
+# a document are not independent. These factors predicted held-out text best.
+_OWN_WORD, _OWN_DOCUMENT = 0.85, 1.3
+_HEAT, _COOLING_PASSES = 4.0, 28  # η starts so many times too large, and falls
+_MERGE_PASS = 6
+_COLD_SWEEPS, _COLD_MOMENTUM = 8, 0.6  # for a block that remembers nothing
+_BATCH_PASSES = 4
+
+
+class Settings(NamedTuple):
+    """The user's choices; a prior of None is left to the data."""
+
+    alpha: float | None
+    eta: float | None
+    max_iter: int
+    tol: float
+
+    def working_priors(self, corpus: Corpus, n_topics: int) -> tuple[float, float]:
+        """Return α and η for the passes.
+
+        Learning them here too predicts no better, and lets the topics drift outward.
+        """
+        alpha = self.alpha or min(0.1, 10 / n_topics) * corpus.word_size
+        return alpha, self.eta or 0.04 * corpus.word_size
+
+
+class Topics(NamedTuple):
+    """Expected counts, words x topics, and how the passes ended."""
+
+    counts: np.ndarray
+    n_iter: int
+    converged: bool
+
+
+def _tables(
+    word_topic: np.ndarray, totals: np.ndarray, alpha: float, eta: float, own: float
+) -> Tables:
+    """Describe topics whose `totals` include the prior, and `own` times the batch."""
+    scale, alphas = (padded(v, np.float32) for v in (1 / totals, alpha + 0 * totals))
+    return Tables(word_topic, scale, alphas, float(eta), own * _OWN_WORD, _OWN_DOCUMENT)
+
+
+def _pass(
+    block: Block, tables: Tables, momentum: float, merge: np.ndarray | None = None
+) -> tuple[np.ndarray, float]:
+    """Sweep a block, and return its word counts and its log-likelihood."""
+    width, n_sweeps = len(tables.alpha), 1
+    if "documents" not in block.memory:
+        block.memory["documents"] = Documents.blank(len(block.weights), width)
+        lengths = row_sums(block.counts)
+        block.memory["words"] = (block.weights * lengths, np.maximum(lengths - 1, 0))
+        n_sweeps, momentum = _COLD_SWEEPS, _COLD_MOMENTUM
+    elif merge is not None:
+        merged = block.memory["documents"].latest[:, : len(merge)] @ merge
+        block.memory["documents"] = Documents(*(padded(merged, np.float32) for _ in "ab"))
+    out, documents = block.word_table(width), block.memory["documents"]
+    objective = sweep(block.counts, tables, documents, n_sweeps, momentum, block.weights, out)
+    words, others = block.memory["words"]
+    return out, objective - (words * np.log(others + tables.alpha.sum())).sum()
+
+
+def refine_topics(
+    corpus: Corpus,
+    start: np.ndarray,
+    n_topics: int,
+    settings: Settings,
+    rng: np.random.Generator,
+    progress: Callable[[float], None],
+    *,
+    explore: bool = True,
+) -> Topics:
+    """Refine the word counts in `start`, merging down to `n_topics` on the way.
+
+    With `explore`, early passes are smoothed more, which finds better optima.
+    """
+    n_words, k = start.shape
+    alpha, eta = settings.working_priors(corpus, n_topics)
+    cooling = min(_COOLING_PASSES, settings.max_iter * 2 // 3) if explore else 0
+    latest, pushed = padded(start, np.float32), padded(start, np.float32)
+    totals, merge, momentum = pushed.sum(axis=0), None, 0.0
+    history: list[float] = []
+    for step in range(settings.max_iter):
+        heated = eta * _HEAT ** max(0, 1 - (step + 1) / (cooling + 1))
+        tables = _tables(pushed, totals[:k] + n_words * heated, alpha, heated, 1)
+        new, objective = corpus.blocks.total(_pass, tables, momentum, merge)
+        history.append(objective / corpus.word_counts.sum())
+        progress(history[-1])
+        push_words(new, latest, pushed, momentum, totals)
+        merge, momentum = None, _MOMENTUM if step else 0.0
+        if k > n_topics and step >= min(_MERGE_PASS, cooling // 2):
+            sample = corpus.sample(2000, 40_000, rng)
+            documents = Documents.blank(len(sample.weights), len(totals))
+            sweep(sample.counts, tables, documents, 4, _COLD_MOMENTUM)
+            by_document = documents.latest[:, :k] * sample.weights[:, None]
+            merge = merge_plan(latest[:, :k], by_document, n_topics)
+            merged, k, momentum = latest[:, :k] @ merge, n_topics, 0.0
+            latest, pushed = padded(merged, np.float32), padded(merged, np.float32)
+            totals = pushed.sum(axis=0)
+        if step >= cooling + 3 and np.ptp(history[-4:]) <= 3 * settings.tol:
+            return Topics(latest[:, :k], step + 1, True)
+    return Topics(latest[:, :k], settings.max_iter, False)
+
+
+def count_batch(
+    batch: Corpus,
+    old: np.ndarray,
+    old_totals: np.ndarray,
+    n_words: int,
+    keep: float,
+    gain: float,
+    settings: Settings,
+) -> tuple[np.ndarray, float]:
+    """Share out a batch's words between topics that will become keep·old + gain·it.
+
+    `old` has the batch's words alone; `old_totals` and `n_words` cover every word.
+    Returns the batch's counts, and its log-likelihood per word before the update.
+    """
+    k = old.shape[1]
+    alpha, eta = settings.working_priors(batch, k)
+    table = padded(old, np.float32)
+    tables = _tables(table, old_totals + n_words * eta, alpha, eta, 0)
+    new, objective = batch.blocks.total(_pass, tables, 0.0)
+    kept = table * np.float32(keep)
+    for _ in range(_BATCH_PASSES):
+        np.multiply(new, np.float32(gain), out=table)
+        totals = keep * old_totals + np.ones(len(table), np.float32) @ table[:, :k]
+        table += kept
+        tables = _tables(table, totals + n_words * eta, alpha, eta, gain)
+        new, _ = batch.blocks.total(_pass, tables, _COLD_MOMENTUM)
+    return new[:, :k], objective / batch.word_counts.sum()
