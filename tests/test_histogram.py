@@ -76,11 +76,12 @@ def test_flat_data_seldom_get_a_second_bin(rng):
 
 
 def test_many_faint_humps_are_resolved(rng):
-    for _ in range(5):
+    humps, resolved = np.arange(19), []
+    for _ in range(20):
         x = rng.integers(20, size=1000) + rng.normal(0, 0.22, 1000)
         heights = stats.rv_histogram(histogram(x), density=True).pdf
-        humps = np.arange(19)
-        assert np.mean(heights(humps) > heights(humps + 0.5)) > 0.9
+        resolved.append(heights(humps) > heights(humps + 0.5))
+    assert np.mean(resolved) > 0.95
 
 
 def test_narrow_peak_is_resolved(rng):
