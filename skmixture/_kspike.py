@@ -21,16 +21,18 @@ from skmixture._moments.slices import (
 )
 from skmixture._moments.subspace import Subspace
 from skmixture._progress import Progress
-from skmixture._simd import padded
-from skmixture._spikes.counts import Spikes, best_pseudocount
+from skmixture._spikes.counts import Smoothing, Spikes, best_pseudocount
 from skmixture._spikes.flat import try_flats
-from skmixture._spikes.online import absorb
+from skmixture._spikes.online import THICK, absorb, tidy
 from skmixture._spikes.refine import Fit, refine
 from skmixture._spikes.start import basis_size, given_start, spectral_start
 from skmixture._streaming import Step, StreamingMixtureEstimator
+from skmixture._topics.posterior import blend, dirichlet_posterior
+from skmixture._topics.sweep import Tables
 
 _USUAL_PASSES = 12
-_FORGOTTEN = 0.25  # documents; a spike that a stream has worn down to this is free
+_HEAVIEST_WORD = 1.3  # in the counts of a stream, whose batches weigh unequally
+_TIDY_PERIOD = 2  # batches
 
 
 class KSpikeMixtureEstimator(StreamingMixtureEstimator):
@@ -88,7 +90,8 @@ class KSpikeMixtureEstimator(StreamingMixtureEstimator):
     mixing_measure_ : MixingMeasure
         `components_` with `weights_`.
     background_weight_ : float
-        The weight, in scores, of documents that mix several spikes.
+        The weight, in scores, of documents that mix the spikes in proportions drawn
+        from Dirichlet(`weights_`): about that of one document.
     basis_ : L1SphericalBasis
         The basis of the start. Under "auto" it has a few dozen axes at most.
     word_counts_ : ndarray of shape (n_components, n_features)
@@ -276,13 +279,13 @@ class KSpikeMixtureEstimator(StreamingMixtureEstimator):
         if self.solver == "lp":
             fit = self._solve_programmes(corpus, rng)
         else:
-            fit = self._start_and_refine(corpus, rng)
+            fit = self._start_and_refine(corpus, rng, stream)
         spikes = fit.spikes
         if self.init is None:
             ranks = np.argsort(np.argsort(-spikes.sizes, kind="stable"))
             spikes = spikes._replace(slots=ranks)
         self.word_size_ = float(corpus.word_size)
-        self.topic_word_prior_ = best_pseudocount(spikes.table, len(spikes.words))
+        self.topic_word_prior_ = best_pseudocount(spikes, len(spikes.words))
         table, sizes = spikes.in_slots(self.n_components)
         self._store_counts(corpus, table, self.topic_word_prior_)
         self._store_measure(sizes)
@@ -303,7 +306,9 @@ class KSpikeMixtureEstimator(StreamingMixtureEstimator):
         )
         return Fit(given_start(corpus, components.T, weights), 1, True)
 
-    def _start_and_refine(self, corpus: Corpus, rng: np.random.Generator) -> Fit:
+    def _start_and_refine(
+        self, corpus: Corpus, rng: np.random.Generator, stream: bool
+    ) -> Fit:
         k, initial = self.n_components, self._initial_components(corpus)
         subspace = self._fit_basis(corpus, basis_size(k), rng)
         progress = Progress(
@@ -312,11 +317,14 @@ class KSpikeMixtureEstimator(StreamingMixtureEstimator):
         if initial is not None:
             start = given_start(corpus, initial, np.full(k, 1 / k))
             return refine(corpus, start, self.max_iter, self.tol, progress)
+        if not corpus.n_pairs:
+            k = 1
         with threads(self.n_jobs) as thread_map:
-            start = spectral_start(
-                corpus, subspace, k if corpus.n_pairs else 1, rng, thread_map
-            )
+            start = spectral_start(corpus, subspace, k, rng, thread_map)
         fit = refine(corpus, start, self.max_iter, self.tol, progress)
+        if stream and fit.spikes.lengths.mean() < THICK * len(start.words):
+            # Too early to merge: later batches can join spikes, but hardly part them.
+            return fit._replace(spikes=start)
         return try_flats(
             corpus, subspace, fit, k, self.max_iter, self.tol, rng, progress
         )
@@ -329,65 +337,67 @@ class KSpikeMixtureEstimator(StreamingMixtureEstimator):
         self.background_weight_ = 1 / (float(sizes.sum()) + 2)
 
     def _update(self, batch: Corpus, step: Step, rng: np.random.Generator) -> float:
-        sizes = self.weights_ * self.effective_documents_
-        used = (sizes * step.keep >= _FORGOTTEN) | (sizes == sizes.max())
-        slots, held = np.flatnonzero(used), self.word_counts_.T
-        old = Spikes(
-            padded(held[batch.vocabulary][:, slots], np.float32),
-            held.sum(axis=0)[slots].astype(float),
-            sizes[slots],
-            slots,
-        )
-        seen = held.any(axis=1)
+        k, sizes = self.n_components, self.weights_ * self.effective_documents_
+        spikes = Spikes.from_table(self.word_counts_.T, sizes).keep(sizes > 0)
+        seen = spikes.table @ np.ones(len(spikes.sizes), np.float32) > 0
         seen[batch.vocabulary] = True
-        n_words = np.count_nonzero(seen)
-        given, objective = absorb(
-            batch, old, np.flatnonzero(~used), self.topic_word_prior_, n_words, rng
-        )
-        if sizes[~used].any():
-            self.word_counts_ = self.word_counts_ * used[:, None]
-        table, new_sizes = given.in_slots(self.n_components)
+        n_words = int(seen.sum())
+        self.topic_word_prior_ = best_pseudocount(spikes, n_words, _HEAVIEST_WORD)
+        # Soft counts overstate the prior, and its blur would then feed on itself.
+        smoothing = Smoothing(self.topic_word_prior_ / 2, n_words)
+        if self.n_batch_iter_ % _TIDY_PERIOD == 0:
+            spikes = tidy(spikes, batch, smoothing)
+            table, sizes = spikes.in_slots(k)
+            self.word_counts_ = table.T
+        old = spikes.of_words(batch.vocabulary)
+        given, objective = absorb(batch, old, k, smoothing, rng)
+        table, new_sizes = given.in_slots(k)
         self._blend_counts(batch, table, step, self.topic_word_prior_)
-        self._store_measure(step.keep * sizes * used + step.gain * new_sizes)
+        self._store_measure(step.keep * sizes + step.gain * new_sizes)
         return objective
 
-    def _map_joint(
-        self,
-        function: Callable[[np.ndarray], np.ndarray],
-        counts: sparse.csr_array,
-        words: np.ndarray,
-        word_size: float,
-    ) -> np.ndarray:
-        """Apply a function to log P(row, spike in use), a few rows at a time."""
+    def _tabulate(
+        self, counts: sparse.csr_array
+    ) -> tuple[sparse.csr_array, np.ndarray, np.ndarray]:
+        """Like `_known_words`, but with those words' chances in the spikes in use."""
+        counts, words, rest = self._known_words(counts)
         used = np.flatnonzero(self.weights_)
-        table = np.log(self.components_.T[words].take(used, axis=1)) / word_size
-        offsets = np.log(self.weights_[used])
+        return counts, self.components_.T[words].take(used, axis=1), rest
+
+    def _map_rows(
+        self,
+        function: Callable[[sparse.csr_array], np.ndarray],
+        counts: sparse.csr_array,
+    ) -> np.ndarray:
         with threads(self.n_jobs) as thread_map:
-            return map_rows(
-                lambda rows: function(rows @ table + offsets),
-                counts,
-                thread_map,
-                len(used),
-            )
+            return map_rows(function, counts, thread_map, self.n_components_)
+
+    def _map_odds(
+        self, function: Callable[..., np.ndarray], counts: sparse.csr_array
+    ) -> np.ndarray:
+        """Apply a function along each row's log-odds of the spikes in use."""
+        counts, chances, _ = self._tabulate(counts)
+        table = np.log(chances, out=chances)
+        table /= self.word_size_
+        offsets = np.log(self.weights_[self.weights_ > 0])
+        return self._map_rows(lambda rows: function(rows @ table + offsets, 1), counts)
 
     def _predict(self, counts: sparse.csr_array) -> np.ndarray:
-        counts, words, _ = self._known_words(counts)
-        best = self._map_joint(
-            lambda joint: joint.argmax(axis=1), counts, words, self.word_size_
-        )
-        return np.flatnonzero(self.weights_)[best]
+        return np.flatnonzero(self.weights_)[self._map_odds(np.argmax, counts)]
 
     def _transform(self, counts: sparse.csr_array) -> np.ndarray:
-        counts, words, _ = self._known_words(counts)
         shares = np.zeros((counts.shape[0], len(self.weights_)))
-        shares[:, self.weights_ > 0] = self._map_joint(
-            lambda joint: softmax(joint, axis=1), counts, words, self.word_size_
-        )
+        shares[:, self.weights_ > 0] = self._map_odds(softmax, counts)
         return shares
 
     def _log_probability(self, counts: sparse.csr_array) -> np.ndarray:
-        counts, words, rest = self._known_words(counts)
-        spiked = self._map_joint(
-            lambda joint: logsumexp(joint, axis=1), counts, words, 1.0
-        )
-        return rest + spiked
+        counts, chances, rest = self._tabulate(counts)
+        weights, table = self.weights_[self.weights_ > 0], np.log(chances)
+        background = Tables.fixed(chances, weights)
+
+        def score(rows: sparse.csr_array) -> np.ndarray:
+            spiked = logsumexp(rows @ table + np.log(weights), axis=1)
+            mixed = dirichlet_posterior(rows, background, weights).log_probability
+            return blend(spiked, mixed, self.background_weight_)[0]
+
+        return rest + self._map_rows(score, counts)

@@ -67,8 +67,8 @@ def assign(
     n_spikes = len(spikes.sizes)
     rows = np.broadcast_arrays(smoothing.counts, spikes.lengths, spikes.sizes, 0)
     columns = padded(np.array(rows), np.float32)
-    # The lanes of the padding get positive chances and a hopeless score.
-    columns[:, n_spikes:] = [[1], [1e30], [0], [-1e30]]
+    # The lanes of the padding get valid chances and a hopeless score.
+    columns[:, n_spikes:] = [[1], [0], [0], [-1e30]]
     settings = (smoothing.n_words, smoothing.sharpness, 1 / word_size, leave_out)
     words, totals, log_likelihood, overlaps = blocks.total(
         _assign_block, spikes.words, columns, pairs, tuple(map(float, settings))
@@ -113,24 +113,38 @@ def _assign_rows(
     log_likelihood = 0.0
     for row in range(len(weights)):
         first, last = np.uint64(starts[row]), np.uint64(starts[row + 1])
-        length = 0.0
+        length, singles = 0.0, True
         for entry in range(first, last):
             length += values[entry] * scale
+            singles &= values[entry] * scale == 1
 
+        # Score the row under each spike, without the part that the spike may own.
         peak = spread(-np.inf, held)
         for lane in range(0, width, WIDTH):
             own = spread(min(weights[row], 1.0) * leave_out, held)
             for entry in range(first, last):
-                inverse = spread(1 / max(values[entry] * scale, 1e-10), held)
-                own = minimum(own, load(held, words[entry] * width + lane) * inverse)
+                room = load(held, words[entry] * width + lane)
+                if not singles:
+                    room = room * spread(1 / max(values[entry] * scale, 1e-10), held)
+                own = minimum(own, room)
             smoothing = load(columns, lane)
             rest = load(columns, width + lane) - own * spread(length, held)
             norm = one / (maximum(rest, zero) + smoothing * spread(n_words, held))
             score = load(columns, 3 * width + lane)
-            for entry in range(first, last):
-                count = spread(values[entry] * scale, held)
-                left = load(held, words[entry] * width + lane) - own * count
-                score += count * log((maximum(left, zero) + smoothing) * norm)
+            if singles:  # as in most short texts; three chances then share a logarithm
+                product, n_factors = one, 0
+                for entry in range(first, last):
+                    if n_factors == 3:
+                        score, product, n_factors = score + log(product), one, 0
+                    left = load(held, words[entry] * width + lane) - own
+                    product = product * ((left + smoothing) * norm)
+                    n_factors += 1
+                score += log(product)
+            else:
+                for entry in range(first, last):
+                    count = spread(values[entry] * scale, held)
+                    left = load(held, words[entry] * width + lane) - own * count
+                    score += count * log((maximum(left, zero) + smoothing) * norm)
             others = maximum(load(columns, 2 * width + lane) - own, zero)
             score = score * spread(sharpness, held)
             score += log(others + spread(PRIOR_DOCUMENTS, held))
@@ -146,6 +160,7 @@ def _assign_rows(
         unit = weights[row] / total(summed)
         log_likelihood += weights[row] * (best + np.log(np.float64(total(summed))))
 
+        # Most lanes get nothing when there are many spikes.
         for lane in range(0, width, WIDTH):
             if largest(load(shares, lane)) == 0:
                 continue

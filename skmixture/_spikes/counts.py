@@ -10,10 +10,11 @@ from skmixture._simd import padded, padded_zeros
 
 PRIOR_DOCUMENTS = 0.1  # added to the size of every spike
 TRACE = 0.02  # a count that is too small to matter
-LEAST_SMOOTHING = 0.15  # with less, rare words hold documents in small spikes
 
-_STRAY_WORDS, _STRAY_ODDS = 7, 1.5  # at most so many a document, and so many a word
-_MOST_SMOOTHING = 3.0  # so that its bias fades as the corpus grows
+_LEAST_SMOOTHING = 0.15  # with less, rare words hold documents in small spikes
+_PRIOR_ODDS = 4  # unless that outweighs a spike's own words by more than this
+_STRAY_WORDS, _STRAY_ODDS = 8, 2  # at most so many a document, and so many a word
+_MOST_SMOOTHING = 5.0  # so that its bias fades as the corpus grows
 _CANDIDATES = np.geomspace(1e-3, 10, 41)
 
 
@@ -66,6 +67,10 @@ class Spikes(NamedTuple):
         np.take(self.words, columns, axis=1, out=words, mode="clip")
         return Spikes(words, self.lengths[which], self.sizes[which], self.slots[which])
 
+    def of_words(self, words: np.ndarray) -> "Spikes":
+        """Keep the counts of some words, and the lengths of all."""
+        return self._replace(words=self.words[words])
+
     def keep(self, wanted: np.ndarray) -> "Spikes":
         """Keep the wanted spikes, and always the largest."""
         wanted = wanted | (np.arange(len(wanted)) == self.sizes.argmax())
@@ -91,18 +96,25 @@ class Smoothing(NamedTuple):
     sharpness: float = 1.0
 
 
-def stray_word_smoothing(spikes: Spikes) -> Smoothing:
+def plain_smoothing(spikes: Spikes, pseudocount: float = 0.0) -> Smoothing:
+    """Smooth every spike alike, by at least `pseudocount`."""
+    n_words = len(spikes.words)
+    least = min(_LEAST_SMOOTHING, _PRIOR_ODDS * spikes.lengths.mean() / n_words)
+    return Smoothing(max(pseudocount, least, _CANDIDATES[0]), n_words)
+
+
+def stray_word_smoothing(spikes: Spikes, pseudocount: float = 0.0) -> Smoothing:
     """Allow each document a few words that have nothing to do with its spike.
 
     Short texts then group by their main words, not by their turns of phrase. The
     allowance dilutes every difference between spikes, which would melt weak ones
     together, so `sharpness` undoes it to first order.
     """
-    n_words = len(spikes.words)
+    least, n_words, _ = plain_smoothing(spikes, pseudocount)
     strays = np.minimum(_STRAY_WORDS * spikes.sizes, _STRAY_ODDS * spikes.lengths)
     extra = np.minimum(strays / n_words, _MOST_SMOOTHING)
-    dilution = extra.sum() / (spikes.lengths / n_words + LEAST_SMOOTHING).sum()
-    return Smoothing(LEAST_SMOOTHING + extra, n_words, 1 + dilution)
+    dilution = extra.sum() / (spikes.lengths / n_words + least).sum()
+    return Smoothing(least + extra, n_words, 1 + dilution)
 
 
 def left_out_score(counts: np.ndarray, prior: np.ndarray | float) -> np.ndarray:
@@ -110,17 +122,21 @@ def left_out_score(counts: np.ndarray, prior: np.ndarray | float) -> np.ndarray:
     return counts * np.log(np.maximum(counts - 1, 0) + prior)
 
 
-def best_pseudocount(table: np.ndarray, n_words: int) -> float:
-    """Return the pseudo-count that best predicts words left out of a float32 table."""
-    lengths = table.sum(axis=0).astype(float)
-    cells = table[table > TRACE]
+def best_pseudocount(spikes: Spikes, n_words: int, unit: float = 1.0) -> float:
+    """Return the pseudo-count under which words, each left out, are likeliest.
+
+    `unit` is how much one word may have added to the counts.
+    """
+    wanted = spikes.words > TRACE
+    wanted[:, len(spikes.sizes) :] = False
+    cells = spikes.words.ravel()[np.flatnonzero(wanted)]
     # The leading bits of a float32 sort the counts into bins a few percent wide.
     bins = cells.view(np.int32) >> 18
     repeats = np.bincount(bins)
     used = np.flatnonzero(repeats)
-    counts = np.bincount(bins, cells)[used] / repeats[used]
-    priors = _CANDIDATES[:, None]
+    counts = np.bincount(bins, cells)[used] / repeats[used] / unit
+    lengths, priors = spikes.lengths / unit, _CANDIDATES[:, None]
     scores = left_out_score(counts, priors) @ repeats[used]
-    scores += table.sum(where=table <= TRACE) * np.log(_CANDIDATES)
+    scores += (lengths.sum() - counts @ repeats[used]) * np.log(_CANDIDATES)
     scores -= left_out_score(lengths, priors * n_words).sum(axis=1)
-    return float(_CANDIDATES[scores.argmax()])
+    return float(unit * _CANDIDATES[scores.argmax()])

@@ -16,7 +16,7 @@ from skmixture._moments.subspace import Subspace
 from skmixture._progress import Progress
 from skmixture._refine.kmeans import cell_means, cluster
 from skmixture._spikes.assign import assign
-from skmixture._spikes.counts import LEAST_SMOOTHING, Smoothing, Spikes
+from skmixture._spikes.counts import Smoothing, Spikes, plain_smoothing
 from skmixture._spikes.refine import Climb, Fit
 from skmixture._spikes.start import given_start
 
@@ -24,7 +24,7 @@ _MAX_SPIKES = 8
 _MIN_MEAN_COUNT = 30  # of a word in a spike, for counting parameters to be fair
 _MAX_CERTAINTY = 0.9  # beyond it the documents' own spikes are as good as known
 _PRICE = 3.0  # nats, of a coordinate or a weight; a word's chance costs 1, as in AIC
-_PATIENCE = 12
+_WINDOW = 12
 
 
 def try_flats(
@@ -44,7 +44,7 @@ def try_flats(
     plentiful = free.spikes.lengths.mean() >= _MIN_MEAN_COUNT * n_words
     if not (max_iter and plentiful and 1 <= rank <= most - 2 and n_free <= most):
         return free
-    smoothing = Smoothing(LEAST_SMOOTHING, n_words)
+    smoothing = plain_smoothing(free.spikes)
 
     def judge(spikes: Spikes, dimension: int) -> tuple[float, float]:
         found = assign(
@@ -94,7 +94,7 @@ def _refine_in_flat(
     progress: Progress,
 ) -> Fit:
     # The likelihood is nearly level along the flat, so small gains still matter.
-    climb = Climb(tol * len(spikes.words), _PATIENCE)
+    climb = Climb(tol * len(spikes.words) / 10, _WINDOW)
     ahead, n_iter = spikes, 0
     while n_iter < max_iter and not climb.stalled:
         n_iter += 1

@@ -3,10 +3,17 @@
 import numpy as np
 
 from skmixture._spikes.assign import NO_PAIRS, Assignment
-from skmixture._spikes.counts import PRIOR_DOCUMENTS, TRACE, Spikes, left_out_score
+from skmixture._spikes.counts import (
+    PRIOR_DOCUMENTS,
+    TRACE,
+    Smoothing,
+    Spikes,
+    left_out_score,
+)
 
 MIN_CLAIM = 0.5  # documents that a spike must explain best, or be emptied
-_SIZE_POWER = 0.45  # Ward's rule has 1, which evens out sizes too much for text
+_THIN, _VAGUE = 0.4, 0.55  # a mean count for each word, and a mean share
+_SIZE_POWER = 0.4  # Ward's rule has 1, which evens out sizes too much for text
 _NEIGHBOURS = 3  # among which a spike may find its partner
 
 
@@ -16,15 +23,18 @@ def closest_pairs(spikes: Spikes, wanted: np.ndarray | None = None) -> np.ndarra
     With the mask `wanted`, every pair holds one of those spikes.
     """
     n_spikes = len(spikes.sizes)
-    if n_spikes < 2:
+    seekers = np.arange(n_spikes) if wanted is None else np.flatnonzero(wanted)
+    if n_spikes < 2 or not len(seekers):
         return NO_PAIRS
-    roots = np.sqrt(spikes.words)
+    # Most words of short texts occur once, and so cannot be in two spikes.
+    totals = spikes.table @ np.ones(n_spikes, np.float32)
+    roots = spikes.words[totals > 1.01]
+    np.sqrt(roots, out=roots)
     norms = np.sqrt(spikes.lengths) + 1e-30
     costs = 1 - (roots.T @ roots)[:n_spikes, :n_spikes] / np.outer(norms, norms)
     inverses = 1 / (spikes.sizes + 1e-30)
     costs *= np.add.outer(inverses, inverses) ** -_SIZE_POWER
     np.fill_diagonal(costs, np.inf)
-    seekers = np.arange(n_spikes) if wanted is None else np.flatnonzero(wanted)
     n_near = min(_NEIGHBOURS, n_spikes - 1)
     partners = np.argpartition(costs[seekers], n_near - 1)[:, :n_near].ravel()
     seekers = np.repeat(seekers, n_near)
@@ -53,35 +63,46 @@ def join(spikes: Spikes, pairs: np.ndarray, wanted: np.ndarray) -> Spikes:
     return spikes.keep(wanted)
 
 
-def merger_gains(
-    spikes: Spikes, pairs: np.ndarray, pseudocount: float, n_words: int
-) -> np.ndarray:
+def merger_gains(spikes: Spikes, pairs: np.ndarray, smoothing: Smoothing) -> np.ndarray:
     """Return the rise in leave-one-out likelihood from joining each pair of spikes.
 
     Documents keep their shares, so the entropy that those lose is still to subtract.
     """
     first, second = (np.take(spikes.words, side, axis=1) for side in pairs.T)
     cells = np.flatnonzero(np.minimum(first, second) > TRACE)
-    shared = _pooling(first.ravel()[cells], second.ravel()[cells], pseudocount)
+    shared = np.column_stack([first.ravel()[cells], second.ravel()[cells]])
     return (
-        np.bincount(cells % len(pairs), shared, len(pairs))
-        - _pooling(*spikes.lengths[pairs.T], pseudocount * n_words)
-        + _pooling(*spikes.sizes[pairs.T], PRIOR_DOCUMENTS)
+        np.bincount(cells % len(pairs), _pooling(shared, smoothing.counts), len(pairs))
+        - _pooling(spikes.lengths[pairs], smoothing.counts * smoothing.n_words)
+        + _pooling(spikes.sizes[pairs], PRIOR_DOCUMENTS)
     )
 
 
-def _pooling(first: np.ndarray, second: np.ndarray, prior: float) -> np.ndarray:
-    counts = np.array([first, second, first], float)
-    counts[2] += second
-    scores = left_out_score(counts, prior)
-    return scores[2] - scores[0] - scores[1]
+def _pooling(counts: np.ndarray, prior: np.ndarray | float) -> np.ndarray:
+    """Score the sum of the two counts in each row against the two apart."""
+    first, second = counts.T.astype(float)
+    apart = left_out_score(first, prior) + left_out_score(second, prior)
+    return left_out_score(first + second, prior) - apart
 
 
 def needless_pairs(
-    found: Assignment, pairs: np.ndarray, pseudocount: float, n_words: int
+    found: Assignment, pairs: np.ndarray, smoothing: Smoothing
 ) -> np.ndarray:
     """Return those pairs of a pass that predict no better than one spike would."""
     if not len(pairs):
         return pairs
-    gains = merger_gains(found.spikes, pairs, pseudocount, n_words)
+    gains = merger_gains(found.spikes, pairs, smoothing)
     return pairs[gains >= found.overlaps]
+
+
+def vague_spikes(found: Assignment) -> np.ndarray:
+    """Mark the spikes that rest on few words and are sure of few of their documents.
+
+    Very short documents that share rare words by chance keep such a spike alive. It
+    draws on all the real ones, so no single merger gains. At most the vaguest third
+    are marked, since the others may firm up once those are gone.
+    """
+    spikes = found.spikes
+    certainty = found.claims / (spikes.sizes + 1e-30)
+    thin = spikes.lengths < _THIN * len(spikes.words)
+    return thin & (certainty < min(_VAGUE, np.quantile(certainty, 1 / 3)))

@@ -8,18 +8,23 @@ from skmixture._data.corpus import Corpus
 from skmixture._progress import Progress
 from skmixture._spikes.assign import NO_PAIRS, assign
 from skmixture._spikes.counts import (
-    LEAST_SMOOTHING,
     Smoothing,
     Spikes,
     best_pseudocount,
+    plain_smoothing,
     stray_word_smoothing,
 )
-from skmixture._spikes.merge import MIN_CLAIM, closest_pairs, join, needless_pairs
+from skmixture._spikes.merge import (
+    MIN_CLAIM,
+    closest_pairs,
+    join,
+    needless_pairs,
+    vague_spikes,
+)
 
 _FLOOR = 0.1  # momentum leaves a count at least this share of its new value
 _PLAIN_STEPS = 2  # before momentum sets in
 _MERGE_PERIOD = 4  # passes between two looks for mergers, unless one was found
-_FINAL_PASSES = 2
 
 
 class Fit(NamedTuple):
@@ -37,30 +42,36 @@ class Climb:
     its number of passes. It restarts when the objective falls or a spike goes.
     """
 
-    def __init__(self, threshold: float, patience: int) -> None:
-        self.threshold, self.patience = threshold, patience
-        self.best = self.latest = -np.inf
-        self.idle = self.run = 0
+    def __init__(self, threshold: float, window: int) -> None:
+        self.threshold, self.window = threshold, window
+        self.objectives: list[float] = []
+        self.run = 0
         self.previous: Spikes | None = None
 
     @property
     def stalled(self) -> bool:
-        """Whether the last `patience` passes gained less than the threshold."""
-        return self.idle >= self.patience
+        """Whether the last `window` passes moved less than the threshold, on average.
+
+        A fall counts too: leaving out lowers the objective of an overfitted start.
+        """
+        if len(self.objectives) <= self.window:
+            return False
+        change = self.objectives[-1] - self.objectives[-1 - self.window]
+        return abs(change) <= self.threshold * self.window
 
     def advance(self, spikes: Spikes, objective: float) -> Spikes:
         """Record the result of a pass, and return the start of the next."""
         previous, self.previous = self.previous, spikes
-        steady = previous is not None and len(previous.sizes) == len(spikes.sizes)
-        self.run = (
-            self.run + 1 if steady and objective > self.latest - self.threshold else 0
-        )
-        self.latest = objective
-        if objective > self.best + self.threshold:
-            self.best, self.idle = objective, 0
-        else:
-            self.idle += 1
-        if previous is None or self.run <= _PLAIN_STEPS:
+        self.objectives.append(objective)
+        if (
+            previous is None
+            or len(previous.sizes) != len(spikes.sizes)
+            or objective < self.objectives[-2] - self.threshold
+        ):
+            self.run = 0
+            return spikes
+        self.run += 1
+        if self.run <= _PLAIN_STEPS:
             return spikes
         momentum = (self.run - _PLAIN_STEPS) / (self.run + 1)
         words = _push(spikes.words, previous.words, momentum)
@@ -79,36 +90,36 @@ def _push(new: np.ndarray, old: np.ndarray, momentum: float) -> np.ndarray:
 def refine(
     corpus: Corpus, spikes: Spikes, max_iter: int, tol: float, progress: Progress
 ) -> Fit:
-    """Improve the spikes until a pass gains less than `tol` nats for each parameter."""
+    """Improve the spikes until a pass gains less than `tol` nats for each parameter.
+
+    The allowance for stray words finds groups but blurs their distributions, so the
+    last passes go without it. They go on only while they remove spikes.
+    """
     n_words, length = len(spikes.words), corpus.word_counts.sum() / corpus.word_size
-    climb = Climb(tol * min(length, spikes.table.size), patience=2)
-    ahead, n_iter, next_look, converged = spikes, 0, 2, False
-    while n_iter < max_iter and not converged:
-        n_iter += 1
-        looking = n_iter >= next_look or climb.idle > 0
+    pseudocount = best_pseudocount(spikes, n_words)
+    climb = Climb(tol * min(length, spikes.table.size), window=2)
+    ahead, pruned, finishing = spikes, False, False
+    for n_iter in range(1, max_iter + 1):
+        looking = pruned or n_iter % _MERGE_PERIOD == 0
+        if not finishing and not pruned and climb.stalled:
+            finishing = looking = True
+        if finishing or n_iter == max_iter:
+            ahead = spikes
+            smoothing = plain_smoothing(spikes, pseudocount)
+        else:
+            smoothing = stray_word_smoothing(ahead, pseudocount)
         pairs = closest_pairs(spikes) if looking else NO_PAIRS
-        smoothing = stray_word_smoothing(ahead)
         found = assign(corpus.blocks, ahead, smoothing, corpus.word_size, pairs)
-        if looking:
-            pseudocount = best_pseudocount(found.spikes.table, n_words)
-            pairs = needless_pairs(found, pairs, pseudocount, n_words)
-            next_look = n_iter + (1 if len(pairs) else _MERGE_PERIOD)
-        spikes = join(found.spikes, pairs, found.claims >= MIN_CLAIM)
-        ahead = climb.advance(spikes, found.log_likelihood)
-        converged = climb.stalled and not len(pairs)
-        progress(found.log_likelihood / smoothing.sharpness / length)
+        objective = found.log_likelihood / smoothing.sharpness
+        progress(objective / length)
 
-    # The allowance for stray words finds groups, but blurs their distributions.
-    smoothing = plain_smoothing(spikes)
-    for _ in range(min(_FINAL_PASSES, max_iter)):
-        found = assign(corpus.blocks, spikes, smoothing, corpus.word_size)
-        spikes = found.spikes
-    return Fit(spikes.keep(spikes.sizes > 0), n_iter, converged)
-
-
-def plain_smoothing(spikes: Spikes) -> Smoothing:
-    """Smooth as the likelihood asks, with no allowance for stray words."""
-    n_words = len(spikes.words)
-    return Smoothing(
-        max(best_pseudocount(spikes.table, n_words), LEAST_SMOOTHING), n_words
-    )
+        pairs = needless_pairs(found, pairs, Smoothing(pseudocount, n_words))
+        vague = vague_spikes(found) & finishing
+        spikes = join(found.spikes, pairs, (found.claims >= MIN_CLAIM) & ~vague)
+        pruned = len(pairs) > 0 or vague.any()
+        if finishing and not pruned:
+            return Fit(spikes, n_iter, True)
+        if pruned:
+            pseudocount = best_pseudocount(spikes, n_words)
+        ahead = climb.advance(spikes, objective)
+    return Fit(spikes, max_iter, False)

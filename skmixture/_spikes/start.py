@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skmixture._data.blocks import Lanes, ThreadMap
+from skmixture._data.blocks import Block, Lanes, ThreadMap
 from skmixture._data.corpus import Corpus
 from skmixture._data.rows import project
 from skmixture._moments.subspace import Subspace
@@ -13,7 +13,7 @@ from skmixture._spikes.counts import Spikes, stray_word_smoothing
 from skmixture._spikes.merge import closest_pairs, join
 
 _SAMPLE_ROWS, _SAMPLE_NONZEROS = 50_000, 2_000_000
-_ROWS_PER_CELL = 4
+_ROWS_PER_CELL = 2
 _MERGED_EACH_PASS = 0.2
 _MIN_SIZE = 0.3  # documents
 
@@ -39,15 +39,10 @@ def spectral_start(
     neither, but merging undoes splits, so the start has spikes to spare.
     """
     sample = corpus.sample(_SAMPLE_ROWS, _SAMPLE_NONZEROS, rng)
-    words = subspace.vectors / np.sqrt(subspace.copies)[:, None]
-    points = project(sample.counts, padded(words, np.float32))
-    points /= np.sqrt(np.einsum("ij,ij->i", points, points))[:, None] + 1e-30
     ample = min(4 * n_spikes + 8, n_spikes + n_spikes // 4 + 56)
     affordable = max(n_spikes, int(sample.weights.sum() / _ROWS_PER_CELL))
     n_cells = min(-(-ample // WIDTH) * WIDTH, affordable) if n_spikes > 1 else 1
-    labels = cluster(points, sample.weights, n_cells, 0, rng)
-    spikes = Spikes.from_labels(sample, labels, corpus.word_size)
-    spikes = spikes.keep(spikes.sizes > 0)
+    spikes = _cluster(sample, subspace, n_cells, corpus.word_size, rng)
 
     blocks, first = Lanes.split(sample, thread_map), True
     while len(spikes.sizes) > n_spikes:
@@ -60,6 +55,22 @@ def spectral_start(
             spikes = join(spikes, closest_pairs(spikes)[:n_pairs], spikes.sizes > 0)
         first = False
     return spikes
+
+
+def _cluster(
+    rows: Block,
+    subspace: Subspace,
+    n_cells: int,
+    word_size: float,
+    rng: np.random.Generator,
+) -> Spikes:
+    """Run k-means on the directions of the rows in the basis."""
+    words = subspace.vectors / np.sqrt(subspace.copies)[:, None]
+    points = project(rows.counts, padded(words, np.float32))
+    points /= np.sqrt(np.einsum("ij,ij->i", points, points))[:, None] + 1e-30
+    labels = cluster(points, rows.weights, n_cells, 0, rng)
+    spikes = Spikes.from_labels(rows, labels, word_size)
+    return spikes.keep(spikes.sizes > 0)
 
 
 def given_start(corpus: Corpus, components: np.ndarray, weights: np.ndarray) -> Spikes:
