@@ -1,5 +1,6 @@
 """What the estimators of counts share."""
 
+import copy
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -17,7 +18,7 @@ from sklearn.base import (
 )
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_array
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skmixture._data.blocks import one_blas_thread, threads
 from skmixture._data.corpus import Corpus, corpus_in_memory
@@ -88,9 +89,17 @@ class CountTransformer(
     ) -> Iterator[Corpus]:
         """Validate X, and give its snapshots, ready for passes."""
         with threads(self.n_jobs) as thread_map:
-            counts = self._check_counts(X, reset=reset)
-            weights = check_weights(sample_weight, counts.shape[0])
-            corpus = corpus_in_memory(counts, weights, self.aperture, rng, thread_map)
+            if is_dask_array(X):
+                from skmixture._data.lazy import corpus_on_dask
+
+                validate_data(self, X, reset=reset, skip_check_array=True)
+                corpus = corpus_on_dask(X, sample_weight, self.aperture, rng)
+            else:
+                counts = self._check_counts(X, reset=reset)
+                weights = check_weights(sample_weight, counts.shape[0])
+                corpus = corpus_in_memory(
+                    counts, weights, self.aperture, rng, thread_map
+                )
             if reset and not corpus.n_pairs:
                 warnings.warn(
                     "No row has a pair of words, so only the mean distribution was "
@@ -100,9 +109,18 @@ class CountTransformer(
             yield corpus
 
     def _by_rows(self, method: Callable[[sparse.csr_array], np.ndarray], X: Any) -> Any:
-        """Validate X and apply a row-wise method to it."""
+        """Validate X and apply a row-wise method to it; lazily, if X is a Dask array."""
         check_is_fitted(self)
-        return method(self._check_counts(X))
+        if not is_dask_array(X):
+            return method(self._check_counts(X))
+        from skmixture._data.lazy import map_blocks
+
+        validate_data(self, X, reset=False, skip_check_array=True)
+        # The result must not follow later updates, and Dask brings the threads.
+        frozen = copy.copy(self).set_params(n_jobs=1)
+        vars(frozen).pop("feature_names_in_", None)
+        method = copy.deepcopy(method, {id(self): frozen})
+        return map_blocks(frozen._check_counts, method, X)
 
     @abstractmethod
     def _transform(self, counts: sparse.csr_array) -> np.ndarray:
@@ -165,7 +183,7 @@ class BaseMixtureEstimator(CountTransformer):
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        X : {array-like, sparse matrix, Dask array} of shape (n_samples, n_features)
             Counts.
 
         Returns
@@ -186,7 +204,7 @@ class BaseMixtureEstimator(CountTransformer):
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        X : {array-like, sparse matrix, Dask array} of shape (n_samples, n_features)
             Counts.
 
         Returns
@@ -203,7 +221,7 @@ class BaseMixtureEstimator(CountTransformer):
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        X : {array-like, sparse matrix, Dask array} of shape (n_samples, n_features)
             Counts.
         y : None
             Ignored.
@@ -218,6 +236,7 @@ class BaseMixtureEstimator(CountTransformer):
         scores = self.score_samples(X)
         if sample_weight is None:
             return float(scores.mean())
+        scores = np.asarray(scores)
         weights = check_weights(sample_weight, len(scores))
         return float((scores * weights).sum() / weights.sum())
 
@@ -229,7 +248,7 @@ class BaseMixtureEstimator(CountTransformer):
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        X : {array-like, sparse matrix, Dask array} of shape (n_samples, n_features)
             Counts.
 
         Returns

@@ -11,7 +11,7 @@ from skmixture._data.corpus import Corpus
 from skmixture._data.rows import keep_columns, row_sums, used_columns
 from skmixture._data.validate import check_number
 from skmixture._moments.john import spherical_basis
-from skmixture._moments.subspace import Subspace, find_subspace
+from skmixture._moments.subspace import MIN_ROUNDS, Subspace, find_subspace
 
 MAX_COMPONENTS = 2000
 
@@ -114,8 +114,12 @@ class L1SphericalBasis(CountTransformer):
             self._fit_corpus(corpus, rng)
         return self
 
-    def _fit_corpus(self, corpus: Corpus, rng: np.random.Generator) -> Subspace:
-        subspace = find_subspace(corpus, self.n_components, self.epsilon, rng)
+    def _fit_corpus(
+        self, corpus: Corpus, rng: np.random.Generator, min_rounds: int = MIN_ROUNDS
+    ) -> Subspace:
+        subspace = find_subspace(
+            corpus, self.n_components, self.epsilon, rng, min_rounds
+        )
         axes, self.distortion_ = spherical_basis(
             subspace, corpus.sample(128, 50_000, rng), self.epsilon
         )
@@ -163,11 +167,11 @@ class L1SphericalBasis(CountTransformer):
 
 
 def fit_basis(
-    owner: Any, corpus: Corpus, rng: np.random.Generator
+    owner: Any, corpus: Corpus, rng: np.random.Generator, min_rounds: int = MIN_ROUNDS
 ) -> tuple[L1SphericalBasis, Subspace]:
     """Fit the basis of a mixture estimator, on the snapshots that it has prepared."""
     basis = L1SphericalBasis()
     basis.set_params(**{name: getattr(owner, name) for name in basis.get_params()})
     for name in {"n_features_in_", "feature_names_in_"} & vars(owner).keys():
         setattr(basis, name, getattr(owner, name))
-    return basis, basis._fit_corpus(corpus, rng)
+    return basis, basis._fit_corpus(corpus, rng, min_rounds)

@@ -19,11 +19,20 @@ from skmixture._refine.kmeans import cell_means
 from skmixture._streaming import Step, StreamingMixtureEstimator
 from skmixture._topics import mixing
 from skmixture._topics.mixing import Atoms
-from skmixture._topics.posterior import Prior
+from skmixture._topics.posterior import Prior, atom_table
 from skmixture._topics.priors import fit_word_prior
 from skmixture._topics.rank import fit_topics, supported_rank
-from skmixture._topics.refine import USUAL_PASSES, Settings, Topics, count_batch, refine_topics
+from skmixture._topics.refine import (
+    USUAL_PASSES,
+    Settings,
+    Topics,
+    count_batch,
+    refine_topics,
+)
 from skmixture._topics.start import anchor_shares, with_random_topics
+from skmixture._topics.sweep import Tables
+
+_EIGEN_ROUNDS = 7  # the start uses the spare eigenvectors, which settle last
 
 
 class SnapshotMixtureEstimator(StreamingMixtureEstimator):
@@ -176,10 +185,14 @@ class SnapshotMixtureEstimator(StreamingMixtureEstimator):
             check_number(getattr(self, name), name, 1e-10, 1e6, optional=True)
 
     def _settings(self) -> Settings:
-        return Settings(self.doc_topic_prior, self.topic_word_prior, self.max_iter, self.tol)
+        return Settings(
+            self.doc_topic_prior, self.topic_word_prior, self.max_iter, self.tol
+        )
 
-    def _fit_corpus(self, corpus: Corpus, rng: np.random.Generator, stream: bool) -> None:
-        self.basis_, subspace = fit_basis(self, corpus, rng)
+    def _fit_corpus(
+        self, corpus: Corpus, rng: np.random.Generator, stream: bool
+    ) -> None:
+        self.basis_, subspace = fit_basis(self, corpus, rng, _EIGEN_ROUNDS)
         with threads(self.n_jobs) as thread_map:
             topics = self._fit_topics(corpus, subspace, rng, stream, thread_map)
             self.n_components_ = topics.counts.shape[1]
@@ -201,21 +214,29 @@ class SnapshotMixtureEstimator(StreamingMixtureEstimator):
         thread_map: ThreadMap,
     ) -> Topics:
         settings, k = self._settings(), self.n_components
-        progress = Progress(self.verbose, type(self).__name__, min(USUAL_PASSES, self.max_iter))
+        progress = Progress(
+            self.verbose, type(self).__name__, min(USUAL_PASSES, self.max_iter)
+        )
         word_counts = corpus.word_counts[:, None]
         if (init := self._initial_components(corpus)) is not None:
             start = onto_simplex(init) * word_counts
             if self.solver == "projection":
                 return Topics(start, 1, True)
-            return refine_topics(corpus, start, k, settings, rng, progress, explore=False)
+            return refine_topics(corpus, start, k, settings, progress, explore=False)
         if self.solver == "projection":
-            return Topics(anchor_shares(subspace, corpus.frequencies) * word_counts, 1, True)
+            return Topics(
+                anchor_shares(subspace, corpus.frequencies) * word_counts, 1, True
+            )
         rank = len(subspace.values)
         if not stream:  # later batches may support what the first does not
-            rank = supported_rank(corpus, subspace, settings, self.epsilon, rng, thread_map)
-        return fit_topics(corpus, subspace, rank, settings, rng, progress)
+            rank = supported_rank(
+                corpus, subspace, settings, self.epsilon, rng, thread_map
+            )
+        return fit_topics(corpus, subspace, rank, settings, progress)
 
-    def _fit_prior(self, corpus: Corpus, rng: np.random.Generator, thread_map: ThreadMap) -> None:
+    def _fit_prior(
+        self, corpus: Corpus, rng: np.random.Generator, thread_map: ThreadMap
+    ) -> None:
         """Learn the atoms, the Dirichlet behind them, and the weight between the two."""
         k, n_surplus = self.n_components_, self.n_components - self.n_components_
         word_topic = self.components_.T[corpus.vocabulary, :k]
@@ -231,25 +252,32 @@ class SnapshotMixtureEstimator(StreamingMixtureEstimator):
         if self.solver == "projection":
             self._project_documents(corpus, word_topic, alpha, rng)
         else:
-            atoms = mixing.deconvolve(sample, word_topic, alpha, self.epsilon, rng, thread_map)
+            atoms = mixing.deconvolve(
+                sample, word_topic, alpha, self.epsilon, rng, thread_map
+            )
             coordinates = np.pad(atoms.coordinates, [(0, 0), (0, n_surplus)])
             self._store_atoms(Atoms(coordinates, atoms.weights), self.components_)
             self.atom_topics_ = onto_simplex(coordinates)
         held, words = mixing.narrow(held, corpus.vocabulary)
-        self.background_weight_ = 0.5
-        by_atoms, by_background = self._prior(words).evidence(held.counts)
+        self.background_weight_ = 0.5  # until it is fitted, in the next line
         self.background_weight_ = mixing.fit_background_weight(
-            by_atoms, by_background, held.weights, corpus.n_documents
+            self._prior(words), held, corpus.n_documents
         )
         self._store_weights()
 
     def _project_documents(
-        self, corpus: Corpus, word_topic: np.ndarray, alpha: float, rng: np.random.Generator
+        self,
+        corpus: Corpus,
+        word_topic: np.ndarray,
+        alpha: float,
+        rng: np.random.Generator,
     ) -> None:
         """Take the projected documents themselves as the atoms."""
         sample = corpus.sample(10_000, 1_000_000, rng)
         axes = self.basis_.components_[: self.basis_.n_components_]
-        projector = (axes[:, corpus.vocabulary] / self.basis_.word_shares_[corpus.vocabulary]).T
+        projector = (
+            axes[:, corpus.vocabulary] / self.basis_.word_shares_[corpus.vocabulary]
+        ).T
         points = sample.counts @ projector / row_sums(sample.counts)[:, None]
         most = mixing.atom_budget(len(corpus.vocabulary), len(axes))
         atoms = mixing.coarsen(Atoms(points, sample.weights), most, self.epsilon, rng)
@@ -275,13 +303,22 @@ class SnapshotMixtureEstimator(StreamingMixtureEstimator):
         in_topics = measure.components is self.components_
         self.components_ = self.components_.T.take(order, axis=1).T
         self.word_counts_ = self.word_counts_.T.take(order, axis=1).T
-        self.concentration_, self.weights_ = self.concentration_[order], self.weights_[order]
+        self.concentration_, self.weights_ = (
+            self.concentration_[order],
+            self.weights_[order],
+        )
         self.atom_topics_ = self.atom_topics_[:, order]
         if in_topics:
-            measure.coordinates, measure.components = measure.coordinates[:, order], self.components_
+            measure.coordinates, measure.components = (
+                measure.coordinates[:, order],
+                self.components_,
+            )
 
     def _update(self, batch: Corpus, step: Step, rng: np.random.Generator) -> float:
-        old, totals = self.word_counts_.T[batch.vocabulary], self.word_counts_.sum(axis=1)
+        old, totals = (
+            self.word_counts_.T[batch.vocabulary],
+            self.word_counts_.sum(axis=1),
+        )
         if (unused := totals == 0).any():  # give them a chance at this batch's words
             old[:, unused] = with_random_topics(batch.word_counts, unused.sum(), rng)
             totals = totals + unused * old.sum(axis=0)
@@ -292,15 +329,21 @@ class SnapshotMixtureEstimator(StreamingMixtureEstimator):
         self._blend_counts(batch, counts, step, self.topic_word_prior_)
         self.n_components_ = self.n_components
 
-        sample, words = mixing.narrow(batch.sample(SAMP, 4000, rng), batch.vocabulary)
+        sample, words = mixing.narrow(batch.sample(128, 4000, rng), batch.vocabulary)
         atoms = Atoms(self.atom_topics_, self.mixing_measure_.weights)
         self._store_atoms(atoms, self.components_)
-        atoms, alpha, delta = mixing.follow_batch(self._prior(words), sample, step.share)
+        atoms, alpha, delta = mixing.follow_batch(
+            self._prior(words), sample, step.share
+        )
         most = mixing.atom_budget(self.n_features_in_, self.n_components)
         atoms = mixing.coarsen(atoms, most, self.epsilon, rng)
         self._store_atoms(atoms, self.components_)
         self.atom_topics_, self.background_weight_ = atoms.coordinates, delta
-        self.concentration_ = alpha if self.doc_topic_prior is None else np.full_like(alpha, self.doc_topic_prior)
+        self.concentration_ = (
+            alpha
+            if self.doc_topic_prior is None
+            else np.full_like(alpha, self.doc_topic_prior)
+        )
         self._store_weights()
         return objective
 
@@ -310,9 +353,13 @@ class SnapshotMixtureEstimator(StreamingMixtureEstimator):
         assert measure.components is not None
         in_topics = measure.components is self.components_
         factor = word_topic if in_topics else measure.components.T[words]
-        return Prior.tabulate(
-            word_topic, self.concentration_, factor, measure.coordinates, measure.weights,
-            self.atom_topics_, self.background_weight_,
+        return Prior(
+            Tables.fixed(word_topic, self.concentration_),
+            self.concentration_,
+            atom_table(measure.coordinates, factor),
+            self.atom_topics_,
+            measure.weights,
+            self.background_weight_,
         )
 
     def _infer(self, counts: sparse.csr_array) -> np.ndarray:
@@ -379,12 +426,15 @@ class SnapshotMixtureEstimator(StreamingMixtureEstimator):
         self, lengths: np.ndarray, rng: np.random.Generator
     ) -> tuple[sparse.sparray, Sources]:
         from_background = rng.random(len(lengths)) < self.background_weight_
-        by_atom, atom = draw_from_atoms(self.mixing_measure_, lengths * ~from_background, rng)
+        by_atom, atom = draw_from_atoms(
+            self.mixing_measure_, lengths * ~from_background, rng
+        )
         proportions = rng.dirichlet(self.concentration_, len(lengths))
-        by_topic = sparse.coo_array(rng.multinomial(lengths * from_background, proportions))
+        by_topic = sparse.coo_array(
+            rng.multinomial(lengths * from_background, proportions)
+        )
         k = len(self.components_)
         return (
             sparse.hstack([by_topic, by_atom]),
             lambda source: self.components_[source] if source < k else atom(source - k),
         )
-SAMP=128

@@ -13,7 +13,7 @@ from skmixture._simd import WIDTH, load, padded, spread, store
 
 CLEAR_OF_NOISE = 1.5  # times `Subspace.noise`, an eigenvalue is surely signal
 _SPARE_VECTORS = 6
-_MIN_ROUNDS, _MAX_ROUNDS = 4, 40
+MIN_ROUNDS, _MAX_ROUNDS = 4, 40
 
 
 class Subspace(NamedTuple):
@@ -42,7 +42,11 @@ class Subspace(NamedTuple):
 
 
 def find_subspace(
-    corpus: Corpus, n_components: int, epsilon: float, rng: np.random.Generator
+    corpus: Corpus,
+    n_components: int,
+    epsilon: float,
+    rng: np.random.Generator,
+    min_rounds: int = MIN_ROUNDS,
 ) -> Subspace:
     """Find at most `n_components` directions that hold the mixture."""
     frequencies = corpus.frequencies
@@ -78,7 +82,9 @@ def find_subspace(
     start *= np.sqrt(levels, dtype=np.float32)[:, None]
     if start.shape[1] == common.sum():
         start[common] = np.eye(start.shape[1])
-    values, vectors = _leading_eigenpairs(multiply, start, n_components, noise)
+    values, vectors = _leading_eigenpairs(
+        multiply, start, n_components, noise, min_rounds
+    )
     rank = (values[:n_components] >= max(epsilon**2 / n_components, 1e-6)).sum()
     if not rank:
         return mean_only
@@ -97,6 +103,7 @@ def _leading_eigenpairs(
     vectors: np.ndarray,
     count: int,
     noise: float,
+    min_rounds: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Run block power iteration, shifted so that negative eigenvalues die out."""
     # A few directions must be exact. Many lie close together, and any mix will do.
@@ -114,7 +121,7 @@ def _leading_eigenpairs(
         # Squared residuals, since Ritz vectors are orthogonal to them.
         squares = np.einsum("ij,ij->j", following, following) - (values - shift) ** 2
         errors = squares[:count] / np.maximum(values[:count], 3 * noise + 1e-3) ** 2
-        settled = rounds >= _MIN_ROUNDS and errors.mean() < tolerance**2
+        settled = rounds >= min_rounds and errors.mean() < tolerance**2
         if settled or rounds == _MAX_ROUNDS or not following.any():
             break
         vectors = following

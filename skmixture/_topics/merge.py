@@ -4,8 +4,14 @@ import numpy as np
 from scipy.special import entr
 
 
+def overlap_of(counts: np.ndarray) -> np.ndarray:
+    """Return the Bhattacharyya overlaps of columns of counts, not yet normalised."""
+    roots = np.sqrt(counts)
+    return (roots.T @ roots).astype(float)
+
+
 def merge_plan(
-    word_topic: np.ndarray, document_topic: np.ndarray, n_topics: int
+    word_topic: np.ndarray, document_overlap: np.ndarray, n_topics: int
 ) -> np.ndarray:
     """Return the 0/1 matrix, old topics x `n_topics`, of a greedy merge.
 
@@ -13,8 +19,7 @@ def merge_plan(
     as they share words, and as far as they share documents.
     """
     sizes = word_topic.sum(axis=0, dtype=float) + 1e-30
-    roots = (np.sqrt(word_topic), np.sqrt(document_topic))
-    overlaps = [(root.T @ root).astype(float) + 1e-30 for root in roots]
+    overlaps = [overlap_of(word_topic) + 1e-30, document_overlap + 1e-30]
     plan = np.eye(len(sizes), dtype=np.float32)
     while len(sizes) > n_topics:
         both = sizes[:, None] + sizes

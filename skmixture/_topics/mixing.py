@@ -12,6 +12,7 @@ from skmixture._measure import onto_simplex
 from skmixture._refine.kmeans import cell_means, cluster
 from skmixture._topics.particles import group_words, move_atoms, split_atoms
 from skmixture._topics.posterior import (
+    FEW_TOPICS,
     DirichletPosterior,
     Prior,
     atom_posterior,
@@ -23,11 +24,10 @@ from skmixture._topics.posterior import (
 from skmixture._topics.priors import fit_dirichlet
 from skmixture._topics.sweep import Tables
 
-_FEW_TOPICS = 6  # up to here, atoms can fill the simplex and are worth moving
 _MOVING_ATOMS, _MOVING_ROWS = 256, 20_000
 _TABLE_SIZE = 2**20  # atoms x words, which every call of `transform` may tabulate
 _MIN_ATOMS, _MAX_ATOMS = 64, 1024
-INFL=1.25
+_STRETCH = 1.15  # undoes the prior's pull on documents' estimates
 
 
 class Atoms(NamedTuple):
@@ -39,7 +39,7 @@ class Atoms(NamedTuple):
 
 def atom_budget(n_words: int, n_topics: int) -> int:
     """Return the most atoms that a measure may have."""
-    if n_topics > _FEW_TOPICS:
+    if n_topics > FEW_TOPICS:
         return max(_MIN_ATOMS, n_topics + n_topics // 4)
     return int(np.clip(_TABLE_SIZE // n_words, _MIN_ATOMS, _MAX_ATOMS))
 
@@ -62,26 +62,35 @@ def refit_concentration(
 ) -> np.ndarray:
     """Fit the Dirichlet to a sample's topic counts."""
     lengths = row_sums(sample.counts)
-    return fit_dirichlet(posterior.counts, posterior.presence, lengths, sample.weights, alpha)
+    return fit_dirichlet(
+        posterior.counts, posterior.presence, lengths, sample.weights, alpha
+    )
 
 
-def fit_concentration(sample: Block, word_topic: np.ndarray, alpha: np.ndarray) -> np.ndarray:
+def fit_concentration(
+    sample: Block, word_topic: np.ndarray, alpha: np.ndarray
+) -> np.ndarray:
     """Alternate between inferring a sample's topics and fitting their Dirichlet."""
     sample, word_topic = narrow(sample, word_topic)
-    for _ in range(ROUNDS):
-        posterior = dirichlet_posterior(sample.counts, Tables.fixed(word_topic, alpha), alpha)
+    for _ in range(2):
+        posterior = dirichlet_posterior(
+            sample.counts, Tables.fixed(word_topic, alpha), alpha
+        )
         alpha = refit_concentration(sample, posterior, alpha)
     return alpha
-ROUNDS=2
 
 
-def draw_samples(corpus: Corpus, n_topics: int, rng: np.random.Generator) -> tuple[Block, Block]:
+def draw_samples(
+    corpus: Corpus, n_topics: int, rng: np.random.Generator
+) -> tuple[Block, Block]:
     """Draw rows on which to place the atoms, and others on which to judge them."""
-    if n_topics <= _FEW_TOPICS:
+    if n_topics <= FEW_TOPICS:
         sample = corpus.sample(_MOVING_ROWS, 400_000, rng)
     else:
         size = max(2000, 10 * n_topics, corpus.n_rows // 50)
-        sample = corpus.sample(min(size, _MOVING_ROWS), max(60_000, 600 * n_topics), rng)
+        sample = corpus.sample(
+            min(size, _MOVING_ROWS), max(60_000, 600 * n_topics), rng
+        )
     held = hold_out(sample.weights, min(0.2, 500 / len(sample.weights)), rng)
     if not held.any() or not (sample.weights - held).any():
         return sample, sample
@@ -105,21 +114,34 @@ def deconvolve(
     if k == 1:
         return Atoms(np.ones((1, 1)), np.ones(1))
     most = atom_budget(n_words, k)
-    if moving := k <= _FEW_TOPICS:
+    if moving := k <= FEW_TOPICS:
         counts, word_topic = group_words(sample.counts, word_topic, rng)
         sample = Block(counts, sample.weights)
     else:
         sample, word_topic = narrow(sample, word_topic)
     tables = Tables.fixed(word_topic, np.full(k, alpha))
-    found = map_rows(lambda rows: topic_counts(rows, tables).latest, sample.counts, thread_map)
-    points = Atoms(onto_simplex(found[:, :k] + (alpha if moving else 0.0)), sample.weights)
+    found = map_rows(
+        lambda rows: topic_counts(rows, tables).latest, sample.counts, thread_map
+    )
+    points = Atoms(
+        onto_simplex(found[:, :k] + (alpha if moving else 0.0)), sample.weights
+    )
     n_supported = max(2 * k, int(sample.weights.sum() / 10))
-    atoms = coarsen(points, min(most, _MOVING_ATOMS if moving else most, n_supported), epsilon, rng)
+    atoms = coarsen(
+        points, min(most, _MOVING_ATOMS if moving else most, n_supported), epsilon, rng
+    )
     if not moving:
         return _reweigh(sample, word_topic, atoms)
     mean = atoms.weights @ atoms.coordinates
     lanes = Lanes.split(sample, thread_map)
-    atoms = Atoms(*move_atoms(lanes, word_topic, mean + INFL * (atoms.coordinates - mean), atoms.weights))
+    atoms = Atoms(
+        *move_atoms(
+            lanes,
+            word_topic,
+            mean + _STRETCH * (atoms.coordinates - mean),
+            atoms.weights,
+        )
+    )
     if 32 <= len(atoms.weights) <= most // 4:
         atoms = Atoms(*split_atoms(*atoms))
     labels = cluster(*atoms, most, epsilon / 2, rng, 0)
@@ -137,25 +159,25 @@ def _reweigh(sample: Block, word_topic: np.ndarray, atoms: Atoms) -> Atoms:
     return Atoms(atoms.coordinates, atoms.weights * factors)
 
 
-def fit_background_weight(
-    by_atoms: np.ndarray, by_background: np.ndarray, weights: np.ndarray, n_documents: float
-) -> float:
-    """Choose δ by held-out likelihood, leaving each side about a document's worth."""
-    limit = np.log(n_documents + 1)
+def fit_background_weight(prior: Prior, held: Block, n_documents: float) -> float:
+    """Choose δ on held-out rows, leaving each side about a document's worth."""
+    background, _, by_atoms = prior.explain(held.counts)
+    limit = np.log1p(min(n_documents, 1e9))
     candidates = expit(np.linspace(-limit, limit, 41))
-    fits = [weights @ blend(by_atoms, by_background, delta)[0] for delta in candidates]
-    return float(candidates[np.argmax(fits)])
+    both, _ = blend(by_atoms, background.log_estimate, candidates[:, None])
+    return float(candidates[np.argmax(both @ held.weights)])
 
 
-def follow_batch(prior: Prior, sample: Block, share: float) -> tuple[Atoms, np.ndarray, float]:
+def follow_batch(
+    prior: Prior, sample: Block, share: float
+) -> tuple[Atoms, np.ndarray, float]:
     """Take one online EM step on the atoms, the concentration and δ.
 
     Documents that the background explains better than any atom become atoms.
     """
     weights = sample.weights / sample.weights.sum()
-    background = dirichlet_posterior(sample.counts, prior.tables, prior.concentration)
-    claims, by_atoms = atom_posterior(sample.counts, prior.atom_table, prior.weights)
-    _, strays = blend(by_atoms, background.log_probability, prior.background_weight)
+    background, claims, by_atoms = prior.explain(sample.counts)
+    _, strays = blend(by_atoms, background.log_estimate, prior.background_weight)
     masses = (1 - share) * prior.weights + share * (weights * (1 - strays)) @ claims
     masses = np.append(masses, share * weights * strays)
     places = np.vstack([prior.atom_topics, onto_simplex(background.counts)])

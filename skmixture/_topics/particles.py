@@ -14,12 +14,12 @@ from skmixture._refine.kmeans import cluster
 from skmixture._simd import padded, padded_zeros
 
 _WORD_GROUPS = 512
-_MAX_STEPS, _MOMENTUM, _WEIGHT_RATE = 30, 0.7, 0.3
+_MAX_STEPS, _MOMENTUM, _WEIGHT_RATE = 30, 0.7, 0.8
 _LONGEST_MOVE = 0.1
-_FLOOR = 0.02  # of a word's mean probability, where an atom would make it negative
+_FLOOR = 0.08  # of a word's mean probability, where an atom would make it negative
 _CHUNK = 2**16
 _NEIGHBOURS, _SPLIT_REACH = 4, 0.35
-STOP=.3
+_LEAST_GAIN = 2.0  # nats over the whole sample, in three steps
 
 
 def group_words(
@@ -29,7 +29,9 @@ def group_words(
     if len(word_topic) <= _WORD_GROUPS:
         return counts, word_topic
     sizes = word_topic.sum(axis=1)
-    groups = cluster(np.sqrt(word_topic / sizes[:, None]), sizes, _WORD_GROUPS, 0.02, rng, 0)
+    groups = cluster(
+        np.sqrt(word_topic / sizes[:, None]), sizes, _WORD_GROUPS, 0.02, rng, 0
+    )
     _, groups = np.unique(groups, return_inverse=True)
     places = (groups.astype(np.int32), np.arange(len(groups) + 1, dtype=np.int32))
     pooling = sparse.csr_array((np.ones(len(groups)), *places))
@@ -80,7 +82,7 @@ def move_atoms(
         table = padded(np.log(chances / totals), np.float32)
         words, documents, objective = blocks.total(_claim_words, table, log_weights)
         history.append(objective)
-        if len(history) > 3 and max(history[-3:]) < history[-4] + 3 * STOP:
+        if len(history) > 3 and max(history[-3:]) < history[-4] + _LEAST_GAIN:
             break
         ratios, sizes = words[:, :n_atoms] / chances, words[:, :n_atoms].sum(axis=0)
         gradient = ((ratios - sizes / totals) * (chances > floors)).T @ slopes
@@ -89,16 +91,19 @@ def move_atoms(
         curvature = curvature.reshape(n_atoms, k - 1, k - 1) + 1e-6 * np.eye(k - 1)
         step = np.linalg.solve(curvature, gradient[:, :, None])[:, :, 0]
         velocity = _MOMENTUM * velocity + np.column_stack([step, -step.sum(axis=1)])
-        velocity /= np.maximum(np.abs(velocity).max(axis=1, keepdims=True) / _LONGEST_MOVE, 1)
+        velocity /= np.maximum(
+            np.abs(velocity).max(axis=1, keepdims=True) / _LONGEST_MOVE, 1
+        )
         atoms = atoms + velocity
         shares = documents[:n_atoms] / documents.sum()
         weights = np.maximum(weights * (shares / weights) ** _WEIGHT_RATE, 1e-12)
         weights /= weights.sum()
-    global N_; N_=len(history)
     return atoms, weights
 
 
-def split_atoms(atoms: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def split_atoms(
+    atoms: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Split each atom toward its neighbours, which fills in curves and volumes alike."""
     gaps = np.linalg.norm(atoms[:, None] - atoms, axis=2)
     neighbours = np.argsort(gaps, axis=1, kind="stable")[:, 1 : _NEIGHBOURS + 1]
@@ -106,5 +111,9 @@ def split_atoms(atoms: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.
     usual = np.median(np.take_along_axis(gaps, neighbours, axis=1))
     near = np.take_along_axis(gaps, neighbours, axis=1) <= 3 * usual
     offsets = (atoms[neighbours] - atoms[:, None]) * near[:, :, None]
-    children = atoms[:, None] + _SPLIT_REACH * (offsets - offsets.mean(axis=1, keepdims=True))
-    return children.reshape(-1, atoms.shape[1]), np.repeat(weights / _NEIGHBOURS, _NEIGHBOURS)
+    children = atoms[:, None] + _SPLIT_REACH * (
+        offsets - offsets.mean(axis=1, keepdims=True)
+    )
+    return children.reshape(-1, atoms.shape[1]), np.repeat(
+        weights / _NEIGHBOURS, _NEIGHBOURS
+    )

@@ -12,15 +12,21 @@ from skmixture._simd import padded
 from skmixture._topics.sweep import Documents, Tables, sweep, weigh_evidence
 
 _MAX_SWEEPS, _MOMENTUM = 30, 0.6
+FEW_TOPICS = 6  # up to here, atoms can fill the simplex
+_SLACK = 0.5  # about the nats that the bound gives away for each further topic present
 _ROUNDING = 2e-6  # float32's error a word, taken off so that a bound stays a bound
 
 
 class DirichletPosterior(NamedTuple):
-    """Each row's topic counts, their chances of not being zero, and its evidence."""
+    """Each row's topic counts, their chances of not being zero, and its evidence.
+
+    Scores use `log_probability`, a lower bound. Posteriors use `log_estimate`.
+    """
 
     counts: np.ndarray
     presence: np.ndarray
     log_probability: np.ndarray
+    log_estimate: np.ndarray
 
 
 def topic_counts(counts: sparse.csr_array, tables: Tables) -> Documents:
@@ -44,11 +50,15 @@ def dirichlet_posterior(
     rises = np.tile(np.log(alpha), (len(found), 1))
     several = np.nonzero((found > presence) & (presence > 0))
     priors = alpha[several[1]]
-    rises[several] = gammaln(priors + found[several] / presence[several]) - gammaln(priors)
+    rises[several] = gammaln(priors + found[several] / presence[several]) - gammaln(
+        priors
+    )
     lengths = row_sums(counts)
     bound = (presence * rises).sum(axis=1) + evidence.word_terms - _ROUNDING * lengths
     bound -= gammaln(alpha.sum() + lengths) - gammaln(alpha.sum())
-    return DirichletPosterior(found, presence, bound)
+    # Among many topics, the exact likelihood of a crude atom would beat a mere bound.
+    slack = _SLACK * np.maximum(presence.sum(axis=1) - 1, 0) * (len(alpha) > FEW_TOPICS)
+    return DirichletPosterior(found, presence, bound, bound + slack)
 
 
 def atom_table(coordinates: np.ndarray, word_topic: np.ndarray) -> np.ndarray:
@@ -61,7 +71,9 @@ def atom_posterior(
     counts: sparse.csr_array, table: np.ndarray, weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each row's posterior over the atoms, and its exact log-probability."""
-    joint = project(counts, table)[:, : len(weights)] + np.log(np.maximum(weights, 1e-300))
+    joint = project(counts, table)[:, : len(weights)] + np.log(
+        np.maximum(weights, 1e-300)
+    )
     peaks = joint.max(axis=1, keepdims=True)
     joint -= peaks
     np.exp(np.maximum(joint, -60, out=joint), out=joint)
@@ -71,7 +83,9 @@ def atom_posterior(
 
 
 def blend(
-    by_atoms: np.ndarray, by_background: np.ndarray, background_weight: float
+    by_atoms: np.ndarray,
+    by_background: np.ndarray,
+    background_weight: float | np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Mix two log-probabilities; also return the background's posterior share."""
     by_background = by_background + np.log(background_weight)
@@ -89,21 +103,18 @@ class Prior(NamedTuple):
     weights: np.ndarray
     background_weight: float
 
-    @classmethod
-    def tabulate(cls, word_topic, concentration, factor, coordinates, weights, atom_topics, background_weight):
-        return cls(Tables.fixed(word_topic, concentration), concentration, atom_table(coordinates, factor), atom_topics, weights, background_weight)
-
-    def evidence(self, counts: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
-        """Return each row's log-probability under the atoms, and under the Dirichlet."""
+    def explain(
+        self, counts: sparse.csr_array
+    ) -> tuple[DirichletPosterior, np.ndarray, np.ndarray]:
+        """Return `dirichlet_posterior`, then both results of `atom_posterior`."""
         background = dirichlet_posterior(counts, self.tables, self.concentration)
-        _, by_atoms = atom_posterior(counts, self.atom_table, self.weights)
-        return by_atoms, background.log_probability
+        return background, *atom_posterior(counts, self.atom_table, self.weights)
 
     def infer(self, counts: sparse.csr_array) -> np.ndarray:
-        """Return each row's posterior mean, with its log-probability as a last column."""
-        background = dirichlet_posterior(counts, self.tables, self.concentration)
-        claims, by_atoms = atom_posterior(counts, self.atom_table, self.weights)
-        both, share = blend(by_atoms, background.log_probability, self.background_weight)
+        """Return each row's posterior mean, then its log-probability in a column."""
+        background, claims, by_atoms = self.explain(counts)
+        both, _ = blend(by_atoms, background.log_probability, self.background_weight)
+        _, share = blend(by_atoms, background.log_estimate, self.background_weight)
         means = (claims @ self.atom_topics) * (1 - share)[:, None]
         means += onto_simplex(background.counts + self.concentration) * share[:, None]
         return np.column_stack([means, both])

@@ -36,11 +36,12 @@ def fit_dirichlet(
 def fit_word_prior(word_topic: np.ndarray, word_size: float) -> float:
     """Choose the symmetric η that best smooths a words x topics table of counts."""
     counts = word_topic[:: 1 + word_topic.size // 50_000].astype(float) / word_size
-    presence = -np.expm1(-counts) if MODE else np.minimum(counts, 1)
+    presence = -np.expm1(-counts)
     when_present = np.maximum(counts / np.maximum(presence, 1e-30), 1)
     sizes, prior = np.maximum(counts.sum(axis=0), 1), 0.05
     for _ in range(8):
         rise = (presence * _harmonic(when_present, prior)).sum() / len(counts)
-        prior = np.clip(prior * rise / _harmonic(sizes, prior * len(counts)).sum(), MIN_PRIOR, 1)
+        prior = np.clip(
+            prior * rise / _harmonic(sizes, prior * len(counts)).sum(), MIN_PRIOR, 1
+        )
     return float(prior * word_size)
-MODE=1

@@ -23,7 +23,6 @@ def fit_topics(
     subspace: Subspace,
     rank: int,
     settings: Settings,
-    rng: np.random.Generator,
     progress: Callable[[float], None] = lambda objective: None,
 ) -> Topics:
     """Fit `rank` topics, starting from a few more where the subspace offers them."""
@@ -33,7 +32,7 @@ def fit_topics(
     if rank == len(subspace.values) and settings.max_iter:
         vectors = np.hstack([vectors, subspace.spare])
     start = rotated_shares(vectors, corpus.frequencies) * corpus.word_counts[:, None]
-    return refine_topics(corpus, start, rank, settings, rng, progress)
+    return refine_topics(corpus, start, rank, settings, progress)
 
 
 def supported_rank(
@@ -51,7 +50,9 @@ def supported_rank(
     """
     values = subspace.values
     sure = max(1, int((values > CLEAR_OF_NOISE * subspace.noise).sum()))
-    if sure == len(values) or (sure > 1 and values[sure - 1] > _CLEAR_GAP * values[sure]):
+    if sure == len(values) or (
+        sure > 1 and values[sure - 1] > _CLEAR_GAP * values[sure]
+    ):
         return sure
     sample = corpus.sample(50_000, 1_000_000, rng)
     held = hold_out(sample.weights, 0.2, rng)
@@ -65,8 +66,10 @@ def supported_rank(
     hidden = sample.counts[rows] - shown
 
     def predictions(rank: int) -> np.ndarray:
-        counts = fit_topics(training, subspace, rank, settings, rng).counts
-        return _completion(shown, hidden, counts, *settings.working_priors(training, rank))
+        counts = fit_topics(training, subspace, rank, settings).counts
+        return _completion(
+            shown, hidden, counts, *settings.working_priors(training, rank)
+        )
 
     ranks = sorted({sure, sure + 1, round((sure * len(values)) ** 0.5), len(values)})
     chosen, best = sure, predictions(sure)

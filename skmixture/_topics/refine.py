@@ -9,16 +9,16 @@ from skmixture._data.blocks import Block
 from skmixture._data.corpus import Corpus
 from skmixture._data.rows import row_sums
 from skmixture._simd import padded
-from skmixture._topics.merge import merge_plan
+from skmixture._topics.merge import merge_plan, overlap_of
 from skmixture._topics.sweep import Documents, Tables, push_words, sweep
 
 USUAL_PASSES = 40
-_MOMENTUM = 0.88
-# The stand-in for a word's assignment is sharper than the assignment, and words of
-# a document are not independent. These factors predicted held-out text best.
-_OWN_WORD, _OWN_DOCUMENT = 0.85, 1.3
-_HEAT, _COOLING_PASSES = 4.0, 28  # η starts so many times too large, and falls
-_MERGE_PASS = 6
+_MOMENTUM = 0.92
+# The words of a real document are not independent, so each says less of it than the
+# model supposes. Taking out a little more than a word predicts held-out text better.
+_OWN_DOCUMENT = 1.3
+_HEAT, _COOLING_PASSES = 2.5, 28  # η starts so many times too large, and falls
+_MERGE_PASS = 9
 _COLD_SWEEPS, _COLD_MOMENTUM = 8, 0.6  # for a block that remembers nothing
 _BATCH_PASSES = 4
 
@@ -52,14 +52,24 @@ def _tables(
     word_topic: np.ndarray, totals: np.ndarray, alpha: float, eta: float, own: float
 ) -> Tables:
     """Describe topics whose `totals` include the prior, and `own` times the batch."""
-    scale, alphas = (padded(v, np.float32) for v in (1 / totals, alpha + 0 * totals))
-    return Tables(word_topic, scale, alphas, float(eta), own * _OWN_WORD, _OWN_DOCUMENT)
+    scale, alphas = (
+        padded(v, np.float32) for v in (1 / totals, np.full(len(totals), alpha))
+    )
+    return Tables(word_topic, scale, alphas, float(eta), float(own), _OWN_DOCUMENT)
 
 
 def _pass(
-    block: Block, tables: Tables, momentum: float, merge: np.ndarray | None = None
-) -> tuple[np.ndarray, float]:
-    """Sweep a block, and return its word counts and its log-likelihood."""
+    block: Block,
+    tables: Tables,
+    momentum: float,
+    merge: np.ndarray | None = None,
+    merging: bool = False,
+) -> tuple[np.ndarray, float, np.ndarray]:
+    """Sweep a block, and return its word counts and its log-likelihood.
+
+    `merge` is the plan that was applied since the last pass. With `merging`, one is
+    about to be made, and the topics' overlap in documents is returned for it.
+    """
     width, n_sweeps = len(tables.alpha), 1
     if "documents" not in block.memory:
         block.memory["documents"] = Documents.blank(len(block.weights), width)
@@ -68,11 +78,20 @@ def _pass(
         n_sweeps, momentum = _COLD_SWEEPS, _COLD_MOMENTUM
     elif merge is not None:
         merged = block.memory["documents"].latest[:, : len(merge)] @ merge
-        block.memory["documents"] = Documents(*(padded(merged, np.float32) for _ in "ab"))
+        block.memory["documents"] = Documents(
+            *(padded(merged, np.float32) for _ in "ab")
+        )
     out, documents = block.word_table(width), block.memory["documents"]
-    objective = sweep(block.counts, tables, documents, n_sweeps, momentum, block.weights, out)
+    objective = sweep(
+        block.counts, tables, documents, n_sweeps, momentum, block.weights, out
+    )
     words, others = block.memory["words"]
-    return out, objective - (words * np.log(others + tables.alpha.sum())).sum()
+    objective -= (words * np.log(others + tables.alpha.sum())).sum()
+    rows = slice(None if merging else 0)
+    overlap = overlap_of(
+        documents.latest[rows] * block.weights[rows, None].astype(np.float32)
+    )
+    return out, objective, overlap
 
 
 def refine_topics(
@@ -80,7 +99,6 @@ def refine_topics(
     start: np.ndarray,
     n_topics: int,
     settings: Settings,
-    rng: np.random.Generator,
     progress: Callable[[float], None],
     *,
     explore: bool = True,
@@ -98,17 +116,16 @@ def refine_topics(
     for step in range(settings.max_iter):
         heated = eta * _HEAT ** max(0, 1 - (step + 1) / (cooling + 1))
         tables = _tables(pushed, totals[:k] + n_words * heated, alpha, heated, 1)
-        new, objective = corpus.blocks.total(_pass, tables, momentum, merge)
+        merging = k > n_topics and step >= min(_MERGE_PASS, cooling // 2)
+        new, objective, overlap = corpus.blocks.total(
+            _pass, tables, momentum, merge, merging
+        )
         history.append(objective / corpus.word_counts.sum())
         progress(history[-1])
         push_words(new, latest, pushed, momentum, totals)
         merge, momentum = None, _MOMENTUM if step else 0.0
-        if k > n_topics and step >= min(_MERGE_PASS, cooling // 2):
-            sample = corpus.sample(2000, 40_000, rng)
-            documents = Documents.blank(len(sample.weights), len(totals))
-            sweep(sample.counts, tables, documents, 4, _COLD_MOMENTUM)
-            by_document = documents.latest[:, :k] * sample.weights[:, None]
-            merge = merge_plan(latest[:, :k], by_document, n_topics)
+        if merging:
+            merge = merge_plan(latest[:, :k], overlap[:k, :k], n_topics)
             merged, k, momentum = latest[:, :k] @ merge, n_topics, 0.0
             latest, pushed = padded(merged, np.float32), padded(merged, np.float32)
             totals = pushed.sum(axis=0)
@@ -135,12 +152,12 @@ def count_batch(
     alpha, eta = settings.working_priors(batch, k)
     table = padded(old, np.float32)
     tables = _tables(table, old_totals + n_words * eta, alpha, eta, 0)
-    new, objective = batch.blocks.total(_pass, tables, 0.0)
+    new, objective, _ = batch.blocks.total(_pass, tables, 0.0)
     kept = table * np.float32(keep)
     for _ in range(_BATCH_PASSES):
         np.multiply(new, np.float32(gain), out=table)
         totals = keep * old_totals + np.ones(len(table), np.float32) @ table[:, :k]
         table += kept
         tables = _tables(table, totals + n_words * eta, alpha, eta, gain)
-        new, _ = batch.blocks.total(_pass, tables, _COLD_MOMENTUM)
+        new, _, _ = batch.blocks.total(_pass, tables, _COLD_MOMENTUM)
     return new[:, :k], objective / batch.word_counts.sum()

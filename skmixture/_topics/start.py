@@ -53,6 +53,10 @@ def rotated_shares(vectors: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
     return _normalise(loadings) * (1 - _SOFTENING) + _SOFTENING / vectors.shape[1]
 
 
-def with_random_topics(word_counts: np.ndarray, n_topics: int, rng: np.random.Generator) -> np.ndarray:
+def with_random_topics(
+    word_counts: np.ndarray, n_topics: int, rng: np.random.Generator
+) -> np.ndarray:
     """Return faint, random counts from which unused topics can grow."""
-    return word_counts[:, None] * rng.exponential(0.1 / n_topics, (len(word_counts), n_topics))
+    return word_counts[:, None] * rng.exponential(
+        0.1 / n_topics, (len(word_counts), n_topics)
+    )

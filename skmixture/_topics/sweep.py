@@ -94,6 +94,11 @@ class Evidence(NamedTuple):
     word_terms: np.ndarray
 
 
+def _scratch(tables: Tables) -> np.ndarray:
+    """Make rows for `WIDTH` assignments, D + α, new counts, normalisers and counts."""
+    return padded_zeros(WIDTH + 4, len(tables.alpha), np.float32).ravel()
+
+
 def sweep(
     counts: sparse.csr_array,
     tables: Tables,
@@ -111,7 +116,7 @@ def sweep(
     if weights is None or out is None:
         weights, out = np.zeros(0), tables.word_topic[:0]
     rows = (counts.indptr, counts.indices, counts.data)
-    scratch = padded_zeros(WIDTH + 3, len(tables.alpha), np.float32)
+    scratch = _scratch(tables)
     return _sweep_any_width(
         *rows, weights, *tables, *documents, n_sweeps, momentum, out, scratch
     )
@@ -124,7 +129,7 @@ def weigh_evidence(
     found, log_absence = Documents.blank(*documents.latest.shape)
     word_terms = np.zeros(counts.shape[0])
     rows = (counts.indptr, counts.indices, counts.data)
-    scratch = padded_zeros(WIDTH + 3, len(tables.alpha), np.float32)
+    scratch = _scratch(tables)
     _weigh(*rows, *tables, documents.latest, found, log_absence, word_terms, scratch)
     # 1 - Π(1 - g) lies under Σ g, and equals it where float32 cannot resolve it.
     presence = np.where(found < 1e-3, found, np.minimum(-np.expm1(log_absence), found))
@@ -149,10 +154,9 @@ def _assign(
     """Assign up to `WIDTH` nonzeros of one document, whose D + α is in `scratch`.
 
     Leaves g' unnormalised in the first rows of `scratch`, and the normalisers in
-    its last. Each stage takes all the nonzeros, so that their latencies overlap.
+    theirs. Each stage takes all the nonzeros, so that their latencies overlap.
     """
     document, sums = WIDTH * width, (WIDTH + 2) * width
-    flat = scratch.ravel()
     prior, zero = spread(eta, scratch), spread(0, scratch)
     for place in range(size):
         word, terms = words[np.uint64(first + place)] * width, zero
@@ -162,12 +166,12 @@ def _assign(
             store(scratch, place * width + lane, term)
             terms += term
         one_word = min(np.float32(values[np.uint64(first + place)]), np.float32(1))
-        flat[np.uint64(sums + place)] = one_word / total(terms)
+        scratch[np.uint64(sums + place)] = one_word / total(terms)
     of_word, of_document = spread(own_word, scratch), spread(own_document, scratch)
     for place in range(size):
         word, terms = words[np.uint64(first + place)] * width, zero
         ahead = words[np.uint64(min(first + size + place, len(words) - 1))] * width
-        normaliser = spread(flat[np.uint64(sums + place)], scratch)
+        normaliser = spread(scratch[np.uint64(sums + place)], scratch)
         for lane in range(0, width, WIDTH):
             prefetch(word_topic, ahead + lane)
             own = load(scratch, place * width + lane) * normaliser
@@ -177,7 +181,7 @@ def _assign(
             term = term * maximum(in_document, load(alpha, lane))
             store(scratch, place * width + lane, term)
             terms += term
-        flat[np.uint64(sums + place)] = total(terms)
+        scratch[np.uint64(sums + place)] = total(terms)
 
 
 @inlined
@@ -202,8 +206,8 @@ def _sweep(
 ) -> float:
     """Sweep each document in turn; see `sweep`."""
     document, fresh, sums = WIDTH * width, (WIDTH + 1) * width, (WIDTH + 2) * width
-    flat, zero, objective = scratch.ravel(), spread(0, scratch), 0.0
-    sizes = np.zeros(WIDTH, np.float32)
+    zero, objective = spread(0, scratch), 0.0
+    sizes = sums + WIDTH
     store(scratch, sums, spread(1, scratch))
     for row in range(len(starts) - 1):
         here, step = row * width, 0
@@ -218,19 +222,25 @@ def _sweep(
             first, last = np.int64(starts[row]), np.int64(starts[row + 1])
             while first < last:
                 size = min(WIDTH, last - first)
-                store(sizes, 0, zero)
+                store(scratch, sizes, zero)
                 for place in range(size):
-                    sizes[place] = values[np.uint64(first + place)]
+                    scratch[np.uint64(sizes + place)] = values[np.uint64(first + place)]
                     if adding:
                         for lane in range(0, width, WIDTH):
-                            prefetch(out, words[np.uint64(first + place)] * width + lane)
+                            prefetch(
+                                out, words[np.uint64(first + place)] * width + lane
+                            )
                 _assign(
                     words, values, first, size, word_topic, scale, alpha,
                     eta, own, own_document, scratch, width,
                 )  # fmt: skip
                 for place in range(size):
                     word = words[np.uint64(first + place)] * width
-                    share = spread(sizes[place] / flat[np.uint64(sums + place)], scratch)
+                    share = spread(
+                        scratch[np.uint64(sizes + place)]
+                        / scratch[np.uint64(sums + place)],
+                        scratch,
+                    )
                     for lane in range(0, width, WIDTH):
                         term = load(scratch, place * width + lane) * share
                         store(scratch, fresh + lane, load(scratch, fresh + lane) + term)
@@ -238,7 +248,7 @@ def _sweep(
                             term = term * spread(weight, scratch)
                             store(out, word + lane, load(out, word + lane) + term)
                 if adding:
-                    logs += load(sizes, 0) * log(load(scratch, sums))
+                    logs += load(scratch, sizes) * log(load(scratch, sums))
                 first += size
             objective += weight * total(logs)
             # Within one call, the first sweep has no earlier step to continue.
@@ -271,11 +281,13 @@ def _push(
 @kernel
 def _sweep_any_width(*arguments: np.ndarray) -> float:
     """Run `_sweep`, unrolled for the common widths."""
-    width = arguments[-1].shape[1]
+    width = arguments[-2].shape[1]
     if width == WIDTH:
         return _sweep(*arguments, np.int64(WIDTH))
     if width == 2 * WIDTH:
         return _sweep(*arguments, np.int64(2 * WIDTH))
+    if width == 3 * WIDTH:
+        return _sweep(*arguments, np.int64(3 * WIDTH))
     if width == 4 * WIDTH:
         return _sweep(*arguments, np.int64(4 * WIDTH))
     return _sweep(*arguments, width)
@@ -317,7 +329,7 @@ def _weigh(
     scratch: np.ndarray,
 ) -> None:
     """Fill `found`, `log_absence` and `word_terms`; see `Evidence`."""
-    width = scratch.shape[1]
+    width = len(alpha)
     one, tiny = spread(1, scratch), spread(_TINY, scratch)
     for row in range(len(starts) - 1):
         here = row * width
@@ -332,7 +344,7 @@ def _weigh(
             )  # fmt: skip
             for place in range(size):
                 word, value = words[first + place] * width, values[first + place]
-                normaliser = spread(1 / scratch[WIDTH + 2, place], scratch)
+                normaliser = spread(1 / scratch[(WIDTH + 2) * width + place], scratch)
                 count, terms = spread(value, scratch), spread(0, scratch)
                 one_word = spread(min(value, 1.0), scratch)
                 n_words = spread(max(value, 1.0), scratch)
