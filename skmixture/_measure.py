@@ -108,12 +108,6 @@ class MixingMeasure:
             slice(start, start + step) for start in range(0, len(self.weights), step)
         ]
 
-    def _normalise_coordinates(self) -> None:
-        """Rescale the coordinates so that clipping alone leaves atoms that sum to 1."""
-        for chunk in self._chunks():
-            sums = np.maximum(self.coordinates[chunk] @ self.components, 0).sum(axis=1)
-            self.coordinates[chunk] /= np.where(sums > 0, sums, 1)[:, None]
-
     def mean(self) -> np.ndarray:
         """Return the expected distribution over words, of shape (n_words,)."""
         mean = np.zeros(self.n_words)

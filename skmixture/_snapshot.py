@@ -1,5 +1,7 @@
 """The topic model."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,29 +10,34 @@ from scipy import sparse
 
 from skmixture._basis import fit_basis
 from skmixture._data.blocks import Block, ThreadMap, map_rows, one_blas_thread, threads
-from skmixture._data.corpus import Corpus
+from skmixture._data.corpus import Corpus, corpus_in_memory, split_sample
 from skmixture._data.draw import Sources, draw_from_atoms
 from skmixture._data.rows import row_sums
 from skmixture._data.validate import check_number, check_option
 from skmixture._measure import MixingMeasure, onto_simplex
 from skmixture._moments.subspace import Subspace
 from skmixture._progress import Progress
-from skmixture._refine.kmeans import cell_means
 from skmixture._streaming import Step, StreamingMixtureEstimator
-from skmixture._topics import mixing
-from skmixture._topics.mixing import Atoms
-from skmixture._topics.posterior import Prior, atom_table
+from skmixture._topics.atoms import Atoms, deconvolve, project_documents
+from skmixture._topics.mixing import (
+    Inference,
+    Mixing,
+    clipped_measure,
+    draw_sample,
+    fit_background_weight,
+    fit_concentration,
+    follow_batch,
+)
 from skmixture._topics.priors import fit_word_prior
 from skmixture._topics.rank import fit_topics, supported_rank
 from skmixture._topics.refine import (
     USUAL_PASSES,
     Settings,
     Topics,
-    count_batch,
     refine_topics,
 )
 from skmixture._topics.start import anchor_shares, with_random_topics
-from skmixture._topics.sweep import Tables
+from skmixture._topics.stream import absorb_batch, early_rows, is_early, match_topics
 
 _EIGEN_ROUNDS = 7  # the start uses the spare eigenvectors, which settle last
 
@@ -40,7 +47,7 @@ class SnapshotMixtureEstimator(StreamingMixtureEstimator):
 
     LDA assumes that topic proportions follow a Dirichlet. This model learns their
     distribution, the mixing measure, along with the topics. It starts from the
-    spectrum of word pairs instead of from chance, and takes the arguments of
+    spectrum of word pairs instead of from chance, and takes the main arguments of
     `LatentDirichletAllocation`.
 
     Parameters
@@ -68,7 +75,7 @@ class SnapshotMixtureEstimator(StreamingMixtureEstimator):
         Whether `fit` updates the topics once a pass or once a batch.
     batch_size : int, default=128
         Documents in each batch of an online `fit`.
-    learning_decay : float, default=0.7
+    learning_decay : float, default=1.0
         Batch t gets the weight ``(learning_offset + t) ** -learning_decay``: 1
         weighs all batches alike, and less forgets old ones sooner.
     learning_offset : float, default=0.0
@@ -107,8 +114,10 @@ class SnapshotMixtureEstimator(StreamingMixtureEstimator):
         The count added to every word of every topic.
     word_counts_ : ndarray of shape (n_components, n_features)
         The expected count of each word in each topic.
+    word_size_ : float
+        The count that `transform` reads as one word: 1 unless `fit` saw fractions.
     basis_ : L1SphericalBasis
-        Fitted on the data of `fit`, or on the first batch of a stream.
+        Fitted on the data of `fit`, or on the start of a stream.
     n_iter_ : int
         Passes made.
     converged_ : bool
@@ -119,6 +128,9 @@ class SnapshotMixtureEstimator(StreamingMixtureEstimator):
         Non-empty documents seen.
     effective_documents_ : float
         How many documents the topics are worth, once forgetting is allowed for.
+    early_counts_, early_weights_ : sparse matrix and ndarray, or None
+        The first few thousand rows of a stream that began from nothing, which are
+        fitted once more together and then dropped. Always None after `fit`.
     n_features_in_ : int
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -153,7 +165,7 @@ class SnapshotMixtureEstimator(StreamingMixtureEstimator):
         init: ArrayLike | None = None,
         learning_method: str = "batch",
         batch_size: int = 128,
-        learning_decay: float = 0.7,
+        learning_decay: float = 1.0,
         learning_offset: float = 0.0,
         max_iter: int = 100,
         tol: float = 3e-4,
@@ -200,10 +212,15 @@ class SnapshotMixtureEstimator(StreamingMixtureEstimator):
                 topics.counts, corpus.word_size
             )
             self._store_counts(corpus, topics.counts, self.topic_word_prior_)
-            self._fit_prior(corpus, rng, thread_map)
+            # Fractional counts, such as tf-idf, are read as so many whole words.
+            self.word_size_ = 1.0 if self.doc_topic_prior else float(corpus.word_size)
+            self._store_mixing(self._fit_mixing(corpus, rng, thread_map))
         if self.init is None:
             self._order_by_weight()
         self._record_convergence(topics.n_iter, topics.converged)
+        self.early_counts_ = self.early_weights_ = None
+        if stream and self.init is None:
+            self._keep_early(early_rows(corpus, self.n_features_in_, rng))
 
     def _fit_topics(
         self,
@@ -234,148 +251,143 @@ class SnapshotMixtureEstimator(StreamingMixtureEstimator):
             )
         return fit_topics(corpus, subspace, rank, settings, progress)
 
-    def _fit_prior(
+    def _fit_mixing(
         self, corpus: Corpus, rng: np.random.Generator, thread_map: ThreadMap
-    ) -> None:
-        """Learn the atoms, the Dirichlet behind them, and the weight between the two."""
-        k, n_surplus = self.n_components_, self.n_components - self.n_components_
-        word_topic = self.components_.T[corpus.vocabulary, :k]
-        alpha, _ = self._settings().working_priors(corpus, k)
-        sample, held = mixing.draw_samples(corpus, k, rng)
-        concentration = np.full(k, float(alpha))
-        if self.doc_topic_prior is None:
-            concentration = mixing.fit_concentration(
-                corpus.sample(1000, 20_000, rng), word_topic, concentration
-            )
-        surplus = concentration.sum() * min(1e-3, 0.01 / max(n_surplus, 1))
-        self.concentration_ = np.append(concentration, np.full(n_surplus, surplus))
+    ) -> Mixing:
+        k, topics, words = self.n_components_, self.components_, corpus.vocabulary
+        word_topic, surplus = topics.T[words, :k], [(0, 0), (0, self.n_components - k)]
+        alpha = self._settings().working_priors(corpus, k)[0] / self.word_size_
+        sample = draw_sample(corpus, k, self.word_size_, rng)
+        kept, held = split_sample(sample, min(0.2, 500 / len(sample.weights)), rng)
         if self.solver == "projection":
-            self._project_documents(corpus, word_topic, alpha, rng)
+            factor = self.basis_.components_[: self.basis_.n_components_]
+            projector = factor.T[words] / self.basis_.word_shares_[words, None]
+            atoms = project_documents(sample, projector, self.epsilon, rng)
+            in_topics = atoms.coordinates @ np.linalg.pinv(word_topic.T @ projector)
         else:
-            atoms = mixing.deconvolve(
-                sample, word_topic, alpha, self.epsilon, rng, thread_map
+            in_topics, weights = deconvolve(
+                kept, word_topic, alpha, self.epsilon, rng, thread_map
             )
-            coordinates = np.pad(atoms.coordinates, [(0, 0), (0, n_surplus)])
-            self._store_atoms(Atoms(coordinates, atoms.weights), self.components_)
-            self.atom_topics_ = onto_simplex(coordinates)
-        held, words = mixing.narrow(held, corpus.vocabulary)
-        self.background_weight_ = 0.5  # until it is fitted, in the next line
-        self.background_weight_ = mixing.fit_background_weight(
-            self._prior(words), held, corpus.n_documents
+            factor, atoms = topics, Atoms(np.pad(in_topics, surplus), weights)
+        if factor is topics and in_topics.min() >= 0:
+            measure = MixingMeasure(*atoms, components=topics)
+        else:
+            seen = words[corpus.word_counts > 0]
+            measure = clipped_measure(atoms, factor, seen, topics[0, seen].sum())
+
+        concentration = np.full(k, alpha)
+        if self.doc_topic_prior is None:
+            concentration = fit_concentration(sample, word_topic, alpha)
+        faint = concentration.sum() * min(1e-3, 0.01 / (self.n_components - k + 1))
+        concentration = np.pad(concentration, surplus[1], constant_values=faint)
+        atom_topics = np.pad(onto_simplex(in_topics), surplus)
+        mixing = Mixing(topics, k, measure, atom_topics, concentration)
+        return fit_background_weight(mixing, held, corpus)
+
+    def _store_mixing(self, mixing: Mixing) -> None:
+        self.components_, self.n_components_ = mixing.topics, mixing.n_supported
+        self.mixing_measure_, self.atom_topics_ = mixing.measure, mixing.atom_topics
+        self.concentration_ = mixing.concentration
+        self.background_weight_, self.weights_ = mixing.background_weight, mixing.mean()
+        self.doc_topic_prior_ = self.doc_topic_prior or float(
+            self.concentration_.mean()
         )
-        self._store_weights()
 
-    def _project_documents(
-        self,
-        corpus: Corpus,
-        word_topic: np.ndarray,
-        alpha: float,
-        rng: np.random.Generator,
-    ) -> None:
-        """Take the projected documents themselves as the atoms."""
-        sample = corpus.sample(10_000, 1_000_000, rng)
-        axes = self.basis_.components_[: self.basis_.n_components_]
-        projector = (
-            axes[:, corpus.vocabulary] / self.basis_.word_shares_[corpus.vocabulary]
-        ).T
-        points = sample.counts @ projector / row_sums(sample.counts)[:, None]
-        most = mixing.atom_budget(len(corpus.vocabulary), len(axes))
-        atoms = mixing.coarsen(Atoms(points, sample.weights), most, self.epsilon, rng)
-        self._store_atoms(atoms, axes)
-        proportions = atoms.coordinates @ np.linalg.pinv(word_topic.T @ projector)
-        n_surplus = self.n_components - self.n_components_
-        self.atom_topics_ = np.pad(onto_simplex(proportions), [(0, 0), (0, n_surplus)])
-
-    def _store_atoms(self, atoms: Atoms, components: np.ndarray) -> None:
-        """Scale coordinates so that atoms sum to 1 once clipped, as `Prior` needs."""
-        self.mixing_measure_ = MixingMeasure(*atoms, components=components)
-        if atoms.coordinates.min() < 0 or components is not self.components_:
-            self.mixing_measure_._normalise_coordinates()
-
-    def _store_weights(self) -> None:
-        delta, alpha = self.background_weight_, self.concentration_
-        of_atoms = self.mixing_measure_.weights @ self.atom_topics_
-        self.weights_ = (1 - delta) * of_atoms + delta * alpha / alpha.sum()
-        self.doc_topic_prior_ = self.doc_topic_prior or float(alpha.mean())
-
-    def _order_by_weight(self) -> None:
-        order, measure = np.argsort(-self.weights_, kind="stable"), self.mixing_measure_
-        in_topics = measure.components is self.components_
-        self.components_ = self.components_.T.take(order, axis=1).T
-        self.word_counts_ = self.word_counts_.T.take(order, axis=1).T
-        self.concentration_, self.weights_ = (
-            self.concentration_[order],
-            self.weights_[order],
-        )
-        self.atom_topics_ = self.atom_topics_[:, order]
-        if in_topics:
-            measure.coordinates, measure.components = (
-                measure.coordinates[:, order],
-                self.components_,
-            )
-
-    def _update(self, batch: Corpus, step: Step, rng: np.random.Generator) -> float:
-        old, totals = (
-            self.word_counts_.T[batch.vocabulary],
-            self.word_counts_.sum(axis=1),
-        )
-        if (unused := totals == 0).any():  # give them a chance at this batch's words
-            old[:, unused] = with_random_topics(batch.word_counts, unused.sum(), rng)
-            totals = totals + unused * old.sum(axis=0)
-        n_words = max(np.count_nonzero(self.word_counts_[totals.argmax()]), len(old))
-        counts, objective = count_batch(
-            batch, old, totals, n_words, step.keep, step.gain, self._settings()
-        )
-        self._blend_counts(batch, counts, step, self.topic_word_prior_)
-        self.n_components_ = self.n_components
-
-        sample, words = mixing.narrow(batch.sample(128, 4000, rng), batch.vocabulary)
-        atoms = Atoms(self.atom_topics_, self.mixing_measure_.weights)
-        self._store_atoms(atoms, self.components_)
-        atoms, alpha, delta = mixing.follow_batch(
-            self._prior(words), sample, step.share
-        )
-        most = mixing.atom_budget(self.n_features_in_, self.n_components)
-        atoms = mixing.coarsen(atoms, most, self.epsilon, rng)
-        self._store_atoms(atoms, self.components_)
-        self.atom_topics_, self.background_weight_ = atoms.coordinates, delta
-        self.concentration_ = (
-            alpha
-            if self.doc_topic_prior is None
-            else np.full_like(alpha, self.doc_topic_prior)
-        )
-        self._store_weights()
-        return objective
-
-    def _prior(self, words: np.ndarray) -> Prior:
-        """Tabulate the model for some of the words."""
-        measure, word_topic = self.mixing_measure_, self.components_.T[words]
-        assert measure.components is not None
-        in_topics = measure.components is self.components_
-        factor = word_topic if in_topics else measure.components.T[words]
-        return Prior(
-            Tables.fixed(word_topic, self.concentration_),
-            self.concentration_,
-            atom_table(measure.coordinates, factor),
+    def _mixing(self) -> Mixing:
+        return Mixing(
+            self.components_,
+            self.n_components_,
+            self.mixing_measure_,
             self.atom_topics_,
-            measure.weights,
+            self.concentration_,
             self.background_weight_,
         )
 
-    def _infer(self, counts: sparse.csr_array) -> np.ndarray:
-        """Return each row's posterior mean, with its log-probability as a last column."""
-        counts, words, of_unseen = self._known_words(counts)
+    def _reorder(self, order: np.ndarray) -> None:
+        self.word_counts_ = self.word_counts_.T.take(order, axis=1).T
+        self._store_mixing(self._mixing().reorder(order))
+
+    def _keep_early(self, rows: Block) -> bool:
+        """Hold on to the rows so far if the stream is still short; say if it is."""
+        counts = rows.counts
+        n_words = np.ceil(counts.data).sum()
+        early = is_early(counts.shape[0], n_words, counts.nnz, self.n_components)
+        self.early_counts_ = counts if early else None
+        self.early_weights_ = rows.weights if early else None
+        return early
+
+    def _update(self, batch: Corpus, step: Step, rng: np.random.Generator) -> float:
+        objective = self._update_topics(batch, step, rng)
+        mixing = follow_batch(
+            self._mixing(), batch, self.word_size_, step.share, self.epsilon, rng
+        )
+        if self.doc_topic_prior is not None:
+            mixing.concentration = np.full(
+                self.n_components, float(self.doc_topic_prior)
+            )
+        self._store_mixing(mixing)
+        if self.early_counts_ is not None:
+            added = early_rows(batch, self.n_features_in_, rng)
+            rows = Block(
+                sparse.vstack([self.early_counts_, added.counts], format="csr"),
+                np.append(step.keep * self.early_weights_, step.gain * added.weights),
+            )
+            if not self._keep_early(rows):
+                self._start_again(rows, rng)
+        return objective
+
+    def _start_again(self, rows: Block, rng: np.random.Generator) -> None:
+        """Replace a start from the first batch by one from all the early rows."""
+        before = self.components_
+        with threads(self.n_jobs) as thread_map:
+            corpus = corpus_in_memory(rows.counts, rows.weights, None, rng, thread_map)
+            self._fit_corpus(corpus, rng, stream=True)
+        self._reorder(match_topics(before, self.components_))
+        self.early_counts_ = self.early_weights_ = None
+
+    def _update_topics(
+        self, batch: Corpus, step: Step, rng: np.random.Generator
+    ) -> float:
+        table = self.word_counts_.T
+        old, totals = table[batch.vocabulary], np.ones(len(table), np.float32) @ table
+        if (unused := totals == 0).any():  # give them a chance at this batch's words
+            old[:, unused] = with_random_topics(batch.word_counts, unused.sum(), rng)
+            totals = totals + unused * old.sum(axis=0)
+        n_words = max(np.count_nonzero(table[:, totals.argmax()]), len(old))
+        alpha, eta = self._settings().working_priors(batch, self.n_components)
+        # Each word is assigned once and for all, with no later pass to mend it.
+        alpha = self.doc_topic_prior or np.clip(
+            self.doc_topic_prior_ * self.word_size_, alpha / 20, alpha
+        )
+        priors = (alpha, self.topic_word_prior or 2 * eta)
+        counts, objective = absorb_batch(
+            batch, old, totals, n_words, (step.keep, step.gain), priors
+        )
+        table = table * np.float32(step.keep)
+        table[batch.vocabulary] = counts
+        # Now and then; halved, since the passes above have already smoothed the counts.
+        if self.topic_word_prior is None and self.n_batch_iter_.bit_count() == 1:
+            self.topic_word_prior_ = (
+                fit_word_prior(table[table.any(axis=1)], batch.word_size) / 2
+            )
+        self._set_counts(table, self.topic_word_prior or self.topic_word_prior_)
+        return objective
+
+    def _infer(
+        self, method: Callable, counts: sparse.csr_array, words: np.ndarray
+    ) -> np.ndarray:
         with one_blas_thread(), threads(self.n_jobs) as thread_map:
-            prior = self._prior(words)
-            result = map_rows(prior.infer, counts, thread_map, 8 * len(prior.weights))
-        result[:, -1] += of_unseen
-        return result
+            function = partial(method, Inference(self._mixing(), words))
+            return map_rows(function, counts, thread_map, 8 * len(self.atom_topics_))
 
     def _log_probability(self, counts: sparse.csr_array) -> np.ndarray:
-        return self._infer(counts)[:, -1]
+        counts, words, of_unseen = self._known_words(counts)
+        return self._infer(Inference.log_probability, counts, words) + of_unseen
 
     def _transform(self, counts: sparse.csr_array) -> np.ndarray:
-        return np.ascontiguousarray(self._infer(counts)[:, :-1])
+        counts, words, _ = self._known_words(counts)
+        counts = counts if self.word_size_ == 1 else counts / self.word_size_
+        return self._infer(Inference.posterior_mean, counts, words)
 
     def _pseudo_counts(self, counts: sparse.csr_array) -> np.ndarray:
         sizes = row_sums(self._known_words(counts)[0]) + self.concentration_.sum()

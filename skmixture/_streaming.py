@@ -1,5 +1,6 @@
 """What the topic model and the spike model share: word counts, in batch or online."""
 
+import copy
 from abc import abstractmethod
 from typing import Any, NamedTuple, Self
 
@@ -15,7 +16,7 @@ from skmixture._data.rows import keep_columns, used_columns
 from skmixture._data.validate import MAX_INDEX, check_counts, check_number, check_option
 from skmixture._progress import Progress
 
-_START_ROWS = 5000
+_START_ROWS, _START_PASSES = 5000, 100
 
 
 class Step(NamedTuple):
@@ -64,6 +65,7 @@ class StreamingMixtureEstimator(BaseMixtureEstimator):
     learning_offset: float
     verbose: int
     word_counts_: np.ndarray
+    weights_: np.ndarray
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -81,10 +83,16 @@ class StreamingMixtureEstimator(BaseMixtureEstimator):
 
     @abstractmethod
     def _update(self, batch: Corpus, step: Step, rng: np.random.Generator) -> float:
-        """Take in a batch, through `_blend_counts`; return its objective per word.
+        """Take in a batch, and return its objective per word.
 
         Fitted arrays must be replaced, not overwritten, so a failure loses nothing.
         """
+
+    def _reorder(self, order: np.ndarray) -> None:
+        """Put the fitted components in the given order."""
+
+    def _order_by_weight(self) -> None:
+        self._reorder(np.argsort(-self.weights_, kind="stable"))
 
     def _initial_components(self, corpus: Corpus) -> np.ndarray | None:
         """Return `init` as words x components distributions on the corpus's words."""
@@ -101,15 +109,19 @@ class StreamingMixtureEstimator(BaseMixtureEstimator):
         table += 1e-3 * (table.mean(axis=0) + 1e-300)  # any word may join any topic
         return table / table.sum(axis=0)
 
+    def _set_counts(self, table: np.ndarray, prior: float) -> None:
+        """Set `word_counts_` and `components_` from a features x components table."""
+        self.word_counts_ = table.T
+        self.components_ = smooth_counts(self.word_counts_, prior)
+
     def _store_counts(
         self, corpus: Corpus, word_counts: np.ndarray, prior: float
     ) -> None:
-        """Set `word_counts_` and `components_` from a words x components table."""
+        """Set the counts from a table of the corpus's words x components."""
         # Word by word in memory, since every later use gathers a few words.
         table = np.zeros((self.n_features_in_, self.n_components), np.float32)
         table[corpus.vocabulary, : word_counts.shape[1]] = word_counts
-        self.word_counts_ = table.T
-        self.components_ = smooth_counts(self.word_counts_, prior)
+        self._set_counts(table, prior)
 
     def _blend_counts(
         self, batch: Corpus, word_counts: np.ndarray, step: Step, prior: float
@@ -117,8 +129,7 @@ class StreamingMixtureEstimator(BaseMixtureEstimator):
         """Update `word_counts_` and `components_` by a batch's words x components."""
         table = self.word_counts_.T * np.float32(step.keep)
         table[batch.vocabulary] += np.float32(step.gain) * word_counts
-        self.word_counts_ = table.T
-        self.components_ = smooth_counts(self.word_counts_, prior)
+        self._set_counts(table, prior)
 
     def _known_words(
         self, counts: sparse.csr_array
@@ -229,7 +240,9 @@ class StreamingMixtureEstimator(BaseMixtureEstimator):
                 'array use learning_method="batch", or call partial_fit on each block.'
             )
         sample = corpus.sample(max(self.batch_size, _START_ROWS), MAX_INDEX, rng)
-        self._start(as_corpus(sample, corpus), rng, stream=False)
+        starter = copy.copy(self).set_params(max_iter=_START_PASSES, verbose=0)
+        starter._start(as_corpus(sample, corpus), rng, stream=False)
+        vars(self).update(vars(starter) | self.get_params(deep=False))
         progress = Progress(self.verbose, type(self).__name__, min(self.max_iter, 5))
         best, n_passes, converged = -np.inf, 0, False
         while n_passes < self.max_iter and not converged:
@@ -241,4 +254,6 @@ class StreamingMixtureEstimator(BaseMixtureEstimator):
             # Batches make the objective noisier than it is in a batch fit.
             converged, best = objective < best + 10 * self.tol, max(best, objective)
             n_passes += 1
-        self.n_iter_, self.converged_ = n_passes, converged
+        if self.init is None:
+            self._order_by_weight()
+        self._record_convergence(n_passes, converged)

@@ -32,6 +32,10 @@ class Block:
     weights: np.ndarray
     memory: dict[str, Any] = field(default_factory=dict)
 
+    def afresh(self) -> "Block":
+        """Return the same rows, with nothing remembered."""
+        return Block(self.counts, self.weights)
+
     def word_table(self, n_columns: int, dtype: type = np.float32) -> np.ndarray:
         """Return a zeroed, padded words x columns table, valid until the next call."""
         key = f"word table {n_columns} {dtype}"

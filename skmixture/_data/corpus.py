@@ -93,6 +93,25 @@ def hold_out(weights: np.ndarray, share: float, rng: np.random.Generator) -> np.
     return weights * (rng.binomial(documents, share) / documents)
 
 
+def split_sample(
+    sample: Block, share: float, rng: np.random.Generator
+) -> tuple[Block, Block]:
+    """Split documents into those kept and those held out; if too few, both are all."""
+    held = hold_out(sample.weights, share, rng)
+    if not held.any() or not (sample.weights - held).any():
+        return sample, sample
+    kept, held_out = (
+        Block(sample.counts[w > 0], w[w > 0]) for w in (sample.weights - held, held)
+    )
+    return kept, held_out
+
+
+def narrow(sample: Block, by_word: np.ndarray) -> tuple[Block, np.ndarray]:
+    """Keep only the words that a sample uses, in it and in an array over the words."""
+    words = used_columns(sample.counts)
+    return Block(keep_columns(sample.counts, words), sample.weights), by_word[words]
+
+
 def take_snapshots(
     block: Block, vocabulary: np.ndarray, aperture: int | None, seed: int
 ) -> Block:
@@ -134,11 +153,8 @@ def corpus_in_memory(
 def as_corpus(block: Block, source: Corpus) -> Corpus:
     """Make a corpus of some of the rows of `source`, which is in memory."""
     assert isinstance(source.blocks, Lanes)
-    words = used_columns(block.counts)
-    narrow = Block(keep_columns(block.counts, words), block.weights)
-    return summarise(
-        Lanes.split(narrow, source.blocks.thread_map), source.vocabulary[words]
-    )
+    block, vocabulary = narrow(block, source.vocabulary)
+    return summarise(Lanes.split(block, source.blocks.thread_map), vocabulary)
 
 
 def split_batches(

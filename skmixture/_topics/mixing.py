@@ -1,66 +1,138 @@
 """The prior over topic proportions: atoms, and a Dirichlet behind them."""
 
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 from scipy.special import expit
 
-from skmixture._data.blocks import Block, Lanes, ThreadMap, map_rows
-from skmixture._data.corpus import Corpus, hold_out
-from skmixture._data.rows import keep_columns, row_sums, used_columns
-from skmixture._measure import onto_simplex
-from skmixture._refine.kmeans import cell_means, cluster
-from skmixture._topics.particles import group_words, move_atoms, split_atoms
+from skmixture._data.blocks import Block
+from skmixture._data.corpus import Corpus, narrow
+from skmixture._data.rows import row_sums
+from skmixture._measure import MixingMeasure, onto_simplex
+from skmixture._topics.atoms import FEW_TOPICS, Atoms, atom_budget, coarsen
 from skmixture._topics.posterior import (
-    FEW_TOPICS,
     DirichletPosterior,
-    Prior,
     atom_posterior,
     atom_table,
     blend,
     dirichlet_posterior,
-    topic_counts,
 )
 from skmixture._topics.priors import fit_dirichlet
 from skmixture._topics.sweep import Tables
 
-_MOVING_ATOMS, _MOVING_ROWS = 256, 20_000
-_TABLE_SIZE = 2**20  # atoms x words, which every call of `transform` may tabulate
-_MIN_ATOMS, _MAX_ATOMS = 64, 1024
-_STRETCH = 1.15  # undoes the prior's pull on documents' estimates
+_MAX_SAMPLE = 20_000
+_SLACK = 0.5  # about the nats that the bound gives away for each further topic present
 
 
-class Atoms(NamedTuple):
-    """Places, as coordinates in terms of some components, and their weights."""
+@dataclass
+class Mixing:
+    """(1 - δ) atoms + δ Dirichlet, as `SnapshotMixtureEstimator` stores it."""
 
-    coordinates: np.ndarray
-    weights: np.ndarray
+    topics: np.ndarray
+    n_supported: int
+    measure: MixingMeasure
+    atom_topics: np.ndarray
+    concentration: np.ndarray
+    background_weight: float = 0.5
+
+    def mean(self) -> np.ndarray:
+        """Return the expected topic proportions."""
+        delta, alpha = self.background_weight, self.concentration
+        return (
+            1 - delta
+        ) * self.measure.weights @ self.atom_topics + delta * alpha / alpha.sum()
+
+    def reorder(self, order: np.ndarray) -> "Mixing":
+        """Return the same prior, with its topics in another order."""
+        topics, measure = self.topics.T.take(order, axis=1).T, self.measure
+        if measure.components is self.topics:
+            measure = MixingMeasure(
+                measure.coordinates[:, order], measure.weights, components=topics
+            )
+        parts = (self.atom_topics[:, order], self.concentration[order])
+        return Mixing(topics, self.n_supported, measure, *parts, self.background_weight)
 
 
-def atom_budget(n_words: int, n_topics: int) -> int:
-    """Return the most atoms that a measure may have."""
-    if n_topics > FEW_TOPICS:
-        return max(_MIN_ATOMS, n_topics + n_topics // 4)
-    return int(np.clip(_TABLE_SIZE // n_words, _MIN_ATOMS, _MAX_ATOMS))
+class Inference:
+    """A `Mixing`, tabulated for rows over some of the words."""
+
+    def __init__(self, mixing: Mixing, words: np.ndarray) -> None:
+        self.mixing, factor = mixing, mixing.measure.components
+        assert factor is not None
+        word_topic = mixing.topics.T[words]
+        self.tables = Tables.fixed(word_topic, mixing.concentration)
+        by_word = word_topic if factor is mixing.topics else factor.T[words]
+        self.atom_table = atom_table(mixing.measure.coordinates, by_word)
+
+    def explain(
+        self, counts: sparse.csr_array
+    ) -> tuple[DirichletPosterior, np.ndarray, np.ndarray]:
+        """Return `dirichlet_posterior`, then both results of `atom_posterior`."""
+        background = dirichlet_posterior(counts, self.tables, self.mixing.concentration)
+        weights = self.mixing.measure.weights
+        return background, *atom_posterior(counts, self.atom_table, weights)
+
+    def estimate(self, background: DirichletPosterior) -> np.ndarray:
+        """Estimate the Dirichlet's log-probability, for posteriors but not scores.
+
+        Among many topics, the exact likelihood of a crude atom would beat a bound.
+        """
+        slack = _SLACK * (self.mixing.n_supported > FEW_TOPICS)
+        further = np.maximum(background.presence.sum(axis=1) - 1, 0)
+        return background.log_probability + slack * further
+
+    def log_probability(self, counts: sparse.csr_array) -> np.ndarray:
+        """Bound the log-probability of each row's words from below."""
+        background, _, by_atoms = self.explain(counts)
+        return blend(
+            by_atoms, background.log_probability, self.mixing.background_weight
+        )[0]
+
+    def posterior_mean(self, counts: sparse.csr_array) -> np.ndarray:
+        """Return each row's expected topic proportions."""
+        background, claims, by_atoms = self.explain(counts)
+        _, share = blend(
+            by_atoms, self.estimate(background), self.mixing.background_weight
+        )
+        means = (
+            onto_simplex(background.counts + self.mixing.concentration) * share[:, None]
+        )
+        return means + (claims @ self.mixing.atom_topics) * (1 - share)[:, None]
 
 
-def coarsen(atoms: Atoms, most: int, epsilon: float, rng: np.random.Generator) -> Atoms:
-    """Merge points into an ε-net of at most `most` atoms."""
-    labels = cluster(*atoms, most, epsilon / 2, rng)
-    centres, masses = cell_means(*atoms, labels)
-    return Atoms(centres, masses / masses.sum())
+def draw_sample(
+    corpus: Corpus, n_topics: int, word_size: float, rng: np.random.Generator
+) -> Block:
+    """Draw the rows from which to learn the prior, with counts in whole words."""
+    if n_topics <= FEW_TOPICS:
+        size, nonzeros = _MAX_SAMPLE, 400_000
+    else:
+        size = min(max(2000, 10 * n_topics, corpus.n_rows // 50), _MAX_SAMPLE)
+        nonzeros = max(60_000, 600 * n_topics)
+    sample = corpus.sample(size, nonzeros, rng)
+    return Block(sample.counts / word_size, sample.weights)
 
 
-def narrow(sample: Block, word_topic: np.ndarray) -> tuple[Block, np.ndarray]:
-    """Keep only the words that a sample uses, in it and in a table."""
-    words = used_columns(sample.counts)
-    return Block(keep_columns(sample.counts, words), sample.weights), word_topic[words]
+def clipped_measure(
+    atoms: Atoms, components: np.ndarray, seen: np.ndarray, seen_mass: float
+) -> MixingMeasure:
+    """Scale the coordinates so that clipping alone gives `seen` words their mass.
+
+    Then an atom's chance of a word can be had without a sum over the vocabulary.
+    """
+    table, coordinates = components.T[seen], atoms.coordinates.copy()
+    step = 2**22 // len(table) + 1
+    for start in range(0, len(coordinates), step):
+        part = coordinates[start : start + step]
+        masses = np.maximum(table @ part.T, 0).sum(axis=0)
+        part *= (seen_mass / np.where(masses > 0, masses, seen_mass))[:, None]
+    return MixingMeasure(coordinates, atoms.weights, components=components)
 
 
-def refit_concentration(
+def _refit(
     sample: Block, posterior: DirichletPosterior, alpha: np.ndarray
 ) -> np.ndarray:
-    """Fit the Dirichlet to a sample's topic counts."""
     lengths = row_sums(sample.counts)
     return fit_dirichlet(
         posterior.counts, posterior.presence, lengths, sample.weights, alpha
@@ -68,123 +140,69 @@ def refit_concentration(
 
 
 def fit_concentration(
-    sample: Block, word_topic: np.ndarray, alpha: np.ndarray
+    sample: Block, word_topic: np.ndarray, start: float
 ) -> np.ndarray:
-    """Alternate between inferring a sample's topics and fitting their Dirichlet."""
-    sample, word_topic = narrow(sample, word_topic)
+    """Alternate between inferring the topics of some rows and fitting their Dirichlet."""
+    stride = 1 + max(sample.counts.nnz // 25_000, len(sample.weights) // 2000)
+    sample, word_topic = narrow(
+        Block(sample.counts[::stride], sample.weights[::stride]), word_topic
+    )
+    alpha = np.full(word_topic.shape[1], start)
     for _ in range(2):
-        posterior = dirichlet_posterior(
-            sample.counts, Tables.fixed(word_topic, alpha), alpha
-        )
-        alpha = refit_concentration(sample, posterior, alpha)
+        tables = Tables.fixed(word_topic, alpha)
+        alpha = _refit(sample, dirichlet_posterior(sample.counts, tables, alpha), alpha)
     return alpha
 
 
-def draw_samples(
-    corpus: Corpus, n_topics: int, rng: np.random.Generator
-) -> tuple[Block, Block]:
-    """Draw rows on which to place the atoms, and others on which to judge them."""
-    if n_topics <= FEW_TOPICS:
-        sample = corpus.sample(_MOVING_ROWS, 400_000, rng)
-    else:
-        size = max(2000, 10 * n_topics, corpus.n_rows // 50)
-        sample = corpus.sample(
-            min(size, _MOVING_ROWS), max(60_000, 600 * n_topics), rng
-        )
-    held = hold_out(sample.weights, min(0.2, 500 / len(sample.weights)), rng)
-    if not held.any() or not (sample.weights - held).any():
-        return sample, sample
-    kept, held = (
-        Block(sample.counts[weights > 0], weights[weights > 0])
-        for weights in (sample.weights - held, held)
-    )
-    return kept, held
-
-
-def deconvolve(
-    sample: Block,
-    word_topic: np.ndarray,
-    alpha: float,
-    epsilon: float,
-    rng: np.random.Generator,
-    thread_map: ThreadMap,
-) -> Atoms:
-    """Learn the distribution of the topic proportions behind a sample's documents."""
-    n_words, k = word_topic.shape
-    if k == 1:
-        return Atoms(np.ones((1, 1)), np.ones(1))
-    most = atom_budget(n_words, k)
-    if moving := k <= FEW_TOPICS:
-        counts, word_topic = group_words(sample.counts, word_topic, rng)
-        sample = Block(counts, sample.weights)
-    else:
-        sample, word_topic = narrow(sample, word_topic)
-    tables = Tables.fixed(word_topic, np.full(k, alpha))
-    found = map_rows(
-        lambda rows: topic_counts(rows, tables).latest, sample.counts, thread_map
-    )
-    points = Atoms(
-        onto_simplex(found[:, :k] + (alpha if moving else 0.0)), sample.weights
-    )
-    n_supported = max(2 * k, int(sample.weights.sum() / 10))
-    atoms = coarsen(
-        points, min(most, _MOVING_ATOMS if moving else most, n_supported), epsilon, rng
-    )
-    if not moving:
-        return _reweigh(sample, word_topic, atoms)
-    mean = atoms.weights @ atoms.coordinates
-    lanes = Lanes.split(sample, thread_map)
-    atoms = Atoms(
-        *move_atoms(
-            lanes,
-            word_topic,
-            mean + _STRETCH * (atoms.coordinates - mean),
-            atoms.weights,
-        )
-    )
-    if 32 <= len(atoms.weights) <= most // 4:
-        atoms = Atoms(*split_atoms(*atoms))
-    labels = cluster(*atoms, most, epsilon / 2, rng, 0)
-    return Atoms(*cell_means(*atoms, labels))
-
-
-def _reweigh(sample: Block, word_topic: np.ndarray, atoms: Atoms) -> Atoms:
-    """Take a few EM steps on the weights of fixed atoms."""
-    table = atom_table(atoms.coordinates, word_topic)
-    posterior, _ = atom_posterior(sample.counts, table, atoms.weights)
-    factors = np.ones_like(atoms.weights)
-    for _ in range(5):
-        factors *= (sample.weights / (posterior @ factors)) @ posterior / atoms.weights
-        factors /= sample.weights.sum()
-    return Atoms(atoms.coordinates, atoms.weights * factors)
-
-
-def fit_background_weight(prior: Prior, held: Block, n_documents: float) -> float:
+def fit_background_weight(mixing: Mixing, held: Block, corpus: Corpus) -> Mixing:
     """Choose δ on held-out rows, leaving each side about a document's worth."""
-    background, _, by_atoms = prior.explain(held.counts)
-    limit = np.log1p(min(n_documents, 1e9))
+    held, words = narrow(held, corpus.vocabulary)
+    inference = Inference(mixing, words)
+    background, _, by_atoms = inference.explain(held.counts)
+    limit = np.log1p(min(corpus.n_documents, 1e9))
     candidates = expit(np.linspace(-limit, limit, 41))
-    both, _ = blend(by_atoms, background.log_estimate, candidates[:, None])
-    return float(candidates[np.argmax(both @ held.weights)])
+    both, _ = blend(by_atoms, inference.estimate(background), candidates[:, None])
+    return replace(
+        mixing, background_weight=float(candidates[np.argmax(both @ held.weights)])
+    )
 
 
 def follow_batch(
-    prior: Prior, sample: Block, share: float
-) -> tuple[Atoms, np.ndarray, float]:
+    mixing: Mixing,
+    batch: Corpus,
+    word_size: float,
+    share: float,
+    epsilon: float,
+    rng: np.random.Generator,
+) -> Mixing:
     """Take one online EM step on the atoms, the concentration and δ.
 
     Documents that the background explains better than any atom become atoms.
     """
-    weights = sample.weights / sample.weights.sum()
-    background, claims, by_atoms = prior.explain(sample.counts)
-    _, strays = blend(by_atoms, background.log_estimate, prior.background_weight)
-    masses = (1 - share) * prior.weights + share * (weights * (1 - strays)) @ claims
-    masses = np.append(masses, share * weights * strays)
-    places = np.vstack([prior.atom_topics, onto_simplex(background.counts)])
-    alpha = refit_concentration(sample, background, prior.concentration)
-    delta = (1 - share) * prior.background_weight + share * weights @ strays
-    return (
-        Atoms(places[masses > 1e-12], masses[masses > 1e-12]),
-        (1 - share) * prior.concentration + share * alpha,
+    topics, k = mixing.topics, len(mixing.topics)
+    sample, words = narrow(batch.sample(128, 4000, rng), batch.vocabulary)
+    sample = Block(sample.counts / word_size, sample.weights / sample.weights.sum())
+    old = MixingMeasure(mixing.atom_topics, mixing.measure.weights, components=topics)
+    inference = Inference(replace(mixing, measure=old), words)
+    background, claims, by_atoms = inference.explain(sample.counts)
+    _, strays = blend(
+        by_atoms, inference.estimate(background), mixing.background_weight
+    )
+
+    masses = (1 - share) * old.weights + share * (
+        sample.weights * (1 - strays)
+    ) @ claims
+    masses = np.append(masses, share * sample.weights * strays)
+    places = np.vstack([mixing.atom_topics, onto_simplex(background.counts)])
+    pooled = Atoms(places[masses > 1e-12], masses[masses > 1e-12])
+    atoms = coarsen(pooled, atom_budget(topics.shape[1], k), epsilon, rng)
+    alpha = _refit(sample, background, mixing.concentration)
+    delta = (1 - share) * mixing.background_weight + share * sample.weights @ strays
+    return Mixing(
+        topics,
+        k,
+        MixingMeasure(*atoms, components=topics),
+        atoms.coordinates,
+        (1 - share) * mixing.concentration + share * alpha,
         float(np.clip(delta, 1e-4, 1 - 1e-4)),
     )

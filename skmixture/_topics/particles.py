@@ -23,11 +23,11 @@ _LEAST_GAIN = 2.0  # nats over the whole sample, in three steps
 
 
 def group_words(
-    counts: sparse.csr_array, word_topic: np.ndarray, rng: np.random.Generator
-) -> tuple[sparse.csr_array, np.ndarray]:
+    sample: Block, word_topic: np.ndarray, rng: np.random.Generator
+) -> tuple[Block, np.ndarray]:
     """Pool words that the topics share alike, since they carry the same evidence."""
     if len(word_topic) <= _WORD_GROUPS:
-        return counts, word_topic
+        return sample, word_topic
     sizes = word_topic.sum(axis=1)
     groups = cluster(
         np.sqrt(word_topic / sizes[:, None]), sizes, _WORD_GROUPS, 0.02, rng, 0
@@ -35,7 +35,7 @@ def group_words(
     _, groups = np.unique(groups, return_inverse=True)
     places = (groups.astype(np.int32), np.arange(len(groups) + 1, dtype=np.int32))
     pooling = sparse.csr_array((np.ones(len(groups)), *places))
-    return counts @ pooling, pooling.T @ word_topic
+    return Block(sample.counts @ pooling, sample.weights), pooling.T @ word_topic
 
 
 def _claim_words(

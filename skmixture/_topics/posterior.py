@@ -7,26 +7,19 @@ from scipy import sparse
 from scipy.special import gammaln
 
 from skmixture._data.rows import project, row_sums
-from skmixture._measure import onto_simplex
 from skmixture._simd import padded
 from skmixture._topics.sweep import Documents, Tables, sweep, weigh_evidence
 
 _MAX_SWEEPS, _MOMENTUM = 30, 0.6
-FEW_TOPICS = 6  # up to here, atoms can fill the simplex
-_SLACK = 0.5  # about the nats that the bound gives away for each further topic present
 _ROUNDING = 2e-6  # float32's error a word, taken off so that a bound stays a bound
 
 
 class DirichletPosterior(NamedTuple):
-    """Each row's topic counts, their chances of not being zero, and its evidence.
-
-    Scores use `log_probability`, a lower bound. Posteriors use `log_estimate`.
-    """
+    """Each row's topic counts, their chances of not being zero, and its evidence."""
 
     counts: np.ndarray
     presence: np.ndarray
     log_probability: np.ndarray
-    log_estimate: np.ndarray
 
 
 def topic_counts(counts: sparse.csr_array, tables: Tables) -> Documents:
@@ -56,9 +49,7 @@ def dirichlet_posterior(
     lengths = row_sums(counts)
     bound = (presence * rises).sum(axis=1) + evidence.word_terms - _ROUNDING * lengths
     bound -= gammaln(alpha.sum() + lengths) - gammaln(alpha.sum())
-    # Among many topics, the exact likelihood of a crude atom would beat a mere bound.
-    slack = _SLACK * np.maximum(presence.sum(axis=1) - 1, 0) * (len(alpha) > FEW_TOPICS)
-    return DirichletPosterior(found, presence, bound, bound + slack)
+    return DirichletPosterior(found, presence, bound)
 
 
 def atom_table(coordinates: np.ndarray, word_topic: np.ndarray) -> np.ndarray:
@@ -91,30 +82,3 @@ def blend(
     by_background = by_background + np.log(background_weight)
     both = np.logaddexp(by_atoms + np.log1p(-background_weight), by_background)
     return both, np.exp(by_background - both)
-
-
-class Prior(NamedTuple):
-    """(1 - δ) atoms + δ Dirichlet, tabulated for the words at hand."""
-
-    tables: Tables
-    concentration: np.ndarray
-    atom_table: np.ndarray
-    atom_topics: np.ndarray
-    weights: np.ndarray
-    background_weight: float
-
-    def explain(
-        self, counts: sparse.csr_array
-    ) -> tuple[DirichletPosterior, np.ndarray, np.ndarray]:
-        """Return `dirichlet_posterior`, then both results of `atom_posterior`."""
-        background = dirichlet_posterior(counts, self.tables, self.concentration)
-        return background, *atom_posterior(counts, self.atom_table, self.weights)
-
-    def infer(self, counts: sparse.csr_array) -> np.ndarray:
-        """Return each row's posterior mean, then its log-probability in a column."""
-        background, claims, by_atoms = self.explain(counts)
-        both, _ = blend(by_atoms, background.log_probability, self.background_weight)
-        _, share = blend(by_atoms, background.log_estimate, self.background_weight)
-        means = (claims @ self.atom_topics) * (1 - share)[:, None]
-        means += onto_simplex(background.counts + self.concentration) * share[:, None]
-        return np.column_stack([means, both])

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from scipy import sparse
 
-from skmixture._data.blocks import Block, Lanes, ThreadMap
-from skmixture._data.corpus import Corpus, hold_out, summarise
+from skmixture._data.blocks import Lanes, ThreadMap
+from skmixture._data.corpus import Corpus, split_sample, summarise
 from skmixture._data.rows import draw_words, log_likelihoods
 from skmixture._measure import onto_simplex
 from skmixture._moments.subspace import CLEAR_OF_NOISE, Subspace, find_subspace
@@ -54,16 +54,14 @@ def supported_rank(
         sure > 1 and values[sure - 1] > _CLEAR_GAP * values[sure]
     ):
         return sure
-    sample = corpus.sample(50_000, 1_000_000, rng)
-    held = hold_out(sample.weights, 0.2, rng)
-    if not held.any() or not (rest := sample.weights - held).any():
+    kept, held = split_sample(corpus.sample(50_000, 1_000_000, rng), 0.2, rng)
+    if kept is held:
         return len(values)
-    lanes = Lanes.split(Block(sample.counts[rest > 0], rest[rest > 0]), thread_map)
-    training = summarise(lanes, corpus.vocabulary)
+    training = summarise(Lanes.split(kept, thread_map), corpus.vocabulary)
     subspace = find_subspace(training, len(values), epsilon, rng)
-    (rows,) = np.nonzero(held)
-    shown = draw_words(sample.counts, rows, np.full(len(rows), 0.5), rng)
-    hidden = sample.counts[rows] - shown
+    rows = np.arange(len(held.weights))
+    shown = draw_words(held.counts, rows, np.full(len(rows), 0.5), rng)
+    hidden = held.counts - shown
 
     def predictions(rank: int) -> np.ndarray:
         counts = fit_topics(training, subspace, rank, settings).counts
@@ -76,7 +74,9 @@ def supported_rank(
     for rank in ranks[1:]:
         trial = predictions(rank)
         gains = trial - best
-        if held[rows] @ gains > np.sqrt(held[rows] @ gains**2):  # one standard error
+        if held.weights @ gains > np.sqrt(
+            held.weights @ gains**2
+        ):  # one standard error
             chosen, best = rank, trial
     return chosen
 

@@ -19,8 +19,7 @@ _MOMENTUM = 0.92
 _OWN_DOCUMENT = 1.3
 _HEAT, _COOLING_PASSES = 2.5, 28  # η starts so many times too large, and falls
 _MERGE_PASS = 9
-_COLD_SWEEPS, _COLD_MOMENTUM = 8, 0.6  # for a block that remembers nothing
-_BATCH_PASSES = 4
+_COLD_SWEEPS, COLD_MOMENTUM = 5, 0.6  # for a block that remembers nothing
 
 
 class Settings(NamedTuple):
@@ -48,7 +47,7 @@ class Topics(NamedTuple):
     converged: bool
 
 
-def _tables(
+def describe_topics(
     word_topic: np.ndarray, totals: np.ndarray, alpha: float, eta: float, own: float
 ) -> Tables:
     """Describe topics whose `totals` include the prior, and `own` times the batch."""
@@ -58,7 +57,7 @@ def _tables(
     return Tables(word_topic, scale, alphas, float(eta), float(own), _OWN_DOCUMENT)
 
 
-def _pass(
+def sweep_block(
     block: Block,
     tables: Tables,
     momentum: float,
@@ -75,7 +74,7 @@ def _pass(
         block.memory["documents"] = Documents.blank(len(block.weights), width)
         lengths = row_sums(block.counts)
         block.memory["words"] = (block.weights * lengths, np.maximum(lengths - 1, 0))
-        n_sweeps, momentum = _COLD_SWEEPS, _COLD_MOMENTUM
+        n_sweeps, momentum = _COLD_SWEEPS, COLD_MOMENTUM
     elif merge is not None:
         merged = block.memory["documents"].latest[:, : len(merge)] @ merge
         block.memory["documents"] = Documents(
@@ -112,13 +111,16 @@ def refine_topics(
     cooling = min(_COOLING_PASSES, settings.max_iter * 2 // 3) if explore else 0
     latest, pushed = padded(start, np.float32), padded(start, np.float32)
     totals, merge, momentum = pushed.sum(axis=0), None, 0.0
+    blocks = corpus.blocks.map(Block.afresh)
     history: list[float] = []
     for step in range(settings.max_iter):
         heated = eta * _HEAT ** max(0, 1 - (step + 1) / (cooling + 1))
-        tables = _tables(pushed, totals[:k] + n_words * heated, alpha, heated, 1)
+        tables = describe_topics(
+            pushed, totals[:k] + n_words * heated, alpha, heated, 1
+        )
         merging = k > n_topics and step >= min(_MERGE_PASS, cooling // 2)
-        new, objective, overlap = corpus.blocks.total(
-            _pass, tables, momentum, merge, merging
+        new, objective, overlap = blocks.total(
+            sweep_block, tables, momentum, merge, merging
         )
         history.append(objective / corpus.word_counts.sum())
         progress(history[-1])
@@ -132,32 +134,3 @@ def refine_topics(
         if step >= cooling + 3 and np.ptp(history[-4:]) <= 3 * settings.tol:
             return Topics(latest[:, :k], step + 1, True)
     return Topics(latest[:, :k], settings.max_iter, False)
-
-
-def count_batch(
-    batch: Corpus,
-    old: np.ndarray,
-    old_totals: np.ndarray,
-    n_words: int,
-    keep: float,
-    gain: float,
-    settings: Settings,
-) -> tuple[np.ndarray, float]:
-    """Share out a batch's words between topics that will become keep·old + gain·it.
-
-    `old` has the batch's words alone; `old_totals` and `n_words` cover every word.
-    Returns the batch's counts, and its log-likelihood per word before the update.
-    """
-    k = old.shape[1]
-    alpha, eta = settings.working_priors(batch, k)
-    table = padded(old, np.float32)
-    tables = _tables(table, old_totals + n_words * eta, alpha, eta, 0)
-    new, objective, _ = batch.blocks.total(_pass, tables, 0.0)
-    kept = table * np.float32(keep)
-    for _ in range(_BATCH_PASSES):
-        np.multiply(new, np.float32(gain), out=table)
-        totals = keep * old_totals + np.ones(len(table), np.float32) @ table[:, :k]
-        table += kept
-        tables = _tables(table, totals + n_words * eta, alpha, eta, gain)
-        new, _, _ = batch.blocks.total(_pass, tables, _COLD_MOMENTUM)
-    return new[:, :k], objective / batch.word_counts.sum()

@@ -115,6 +115,8 @@ def sweep(
     """
     if weights is None or out is None:
         weights, out = np.zeros(0), tables.word_topic[:0]
+    assert documents.latest.shape == (counts.shape[0], len(tables.alpha))
+    assert tables.word_topic.shape == (counts.shape[1], len(tables.alpha))
     rows = (counts.indptr, counts.indices, counts.data)
     scratch = _scratch(tables)
     return _sweep_any_width(

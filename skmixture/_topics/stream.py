@@ -1,0 +1,75 @@
+"""Taking one batch of a stream into the topics."""
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import linear_sum_assignment
+
+from skmixture._data.blocks import Block
+from skmixture._data.corpus import Corpus
+from skmixture._simd import padded
+from skmixture._topics.refine import COLD_MOMENTUM, describe_topics, sweep_block
+
+_PASSES = 3
+# Early words were shared out between worse topics, so a word's shares follow its
+# latest occurrences this many times faster than its total does.
+_RECENCY = 4.0
+_EARLY_DOCUMENTS, _EARLY_WORDS_A_TOPIC, _EARLY_NONZEROS = 2000, 1500, 400_000
+
+
+def absorb_batch(
+    batch: Corpus,
+    old: np.ndarray,
+    old_totals: np.ndarray,
+    n_words: int,
+    factors: tuple[float, float],
+    priors: tuple[float, float],
+) -> tuple[np.ndarray, float]:
+    """Share out a batch's words, and return those words' new counts by topic.
+
+    `old` has the batch's words alone; `old_totals` and `n_words` cover every word.
+    Each word's total becomes keep·old + gain·batch, for `factors` (keep, gain).
+    Also returns the batch's log-likelihood per word before the update.
+    """
+    (keep, gain), (alpha, eta), k = factors, priors, old.shape[1]
+    table = padded(old, np.float32)
+    ones = np.ones(len(table), np.float32)
+    tables = describe_topics(table, old_totals + n_words * eta, alpha, eta, 0)
+    new, objective, _ = batch.blocks.total(sweep_block, tables, 0.0)
+
+    before, added = old.sum(axis=1, dtype=float) + 1e-30, batch.word_counts + 1e-30
+    after = keep * before + gain * added
+    stale = (keep * before / after) ** max(1, _RECENCY * min(keep / gain, 1))
+    kept = table * (stale * after / before).astype(np.float32)[:, None]
+    elsewhere = keep * np.maximum(old_totals - ones @ old, 0) + n_words * eta
+    for _ in range(_PASSES):
+        np.multiply(new, np.float32(gain), out=table)
+        table += kept
+        totals = elsewhere + (ones @ table)[:k]
+        tables = describe_topics(table, totals, alpha, eta, gain)
+        new, _, _ = batch.blocks.total(sweep_block, tables, COLD_MOMENTUM)
+    kept += new * ((1 - stale) * after / added).astype(np.float32)[:, None]
+    return kept[:, :k], objective / batch.word_counts.sum()
+
+
+def is_early(
+    n_documents: float, n_words: float, n_nonzeros: int, n_topics: int
+) -> bool:
+    """Tell whether a stream is still too short to have given a good start."""
+    short = n_documents < _EARLY_DOCUMENTS or n_words < _EARLY_WORDS_A_TOPIC * n_topics
+    return short and n_nonzeros < _EARLY_NONZEROS
+
+
+def early_rows(batch: Corpus, n_features: int, rng: np.random.Generator) -> Block:
+    """Return a bounded sample of a batch, over all the columns of X."""
+    sample = batch.sample(_EARLY_NONZEROS, _EARLY_NONZEROS, rng)
+    counts = sample.counts
+    columns = batch.vocabulary[counts.indices].astype(np.int32)
+    wide = sparse.csr_array(
+        (counts.data, columns, counts.indptr), (counts.shape[0], n_features)
+    )
+    return Block(wide, sample.weights)
+
+
+def match_topics(old: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """Return the order of the rows of `new` that best follows those of `old`."""
+    return linear_sum_assignment(np.sqrt(old) @ np.sqrt(new).T, maximize=True)[1]

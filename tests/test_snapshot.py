@@ -1,0 +1,238 @@
+"""The topic model, against plain NumPy, closed forms and known truths."""
+
+import itertools
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.special import gammaln, logsumexp
+from sklearn.decomposition import LatentDirichletAllocation
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+
+from skmixture import MixingMeasure, SnapshotMixtureEstimator, top_words
+from skmixture._data.validate import check_counts
+from skmixture._simd import padded, padded_zeros
+from skmixture._topics.posterior import dirichlet_posterior
+from skmixture._topics.sweep import Documents, Tables, sweep
+from skmixture.datasets import load_docstrings, make_blocks, make_mixture
+from skmixture.metrics import completion_perplexity, transport_distance
+
+
+def topic_error(found, true):
+    return np.abs(true[:, None] - found).sum(axis=2).min(axis=1).max()
+
+
+@pytest.mark.parametrize("k", [3, 16, 20, 40, 64, 70])
+def test_sweep_matches_plain_numpy(k):
+    rng = np.random.default_rng(k)
+    X = rng.poisson(1, (6, 50)) * rng.choice([0.4, 1], (6, 50))
+    W, D, weights = (
+        rng.gamma(1, 2, (50, k)),
+        rng.gamma(1, 1, (6, k)),
+        rng.integers(1, 4, 6),
+    )
+    alpha, eta, scale = rng.uniform(0.05, 0.3, k), 0.05, 1 / W.sum(axis=0)
+
+    first = (D + alpha)[:, None] * (W + eta) * scale
+    own = first / first.sum(axis=2, keepdims=True) * np.minimum(X, 1)[:, :, None]
+    second = (
+        np.maximum(D[:, None] + alpha - 1.3 * own, alpha)
+        * np.maximum(W + eta - own, eta)
+        * scale
+    )
+    assigned = X[:, :, None] * second / second.sum(axis=2, keepdims=True)
+
+    tables = Tables(*(padded(a, np.float32) for a in (W, scale, alpha)), eta, 1.0, 1.3)
+    documents = Documents(padded(D, np.float32), padded(D, np.float32))
+    out = padded_zeros(50, k, np.float32)
+    objective = sweep(
+        check_counts(X), tables, documents, 1, 0.5, weights.astype(float), out
+    )
+    new = assigned.sum(axis=1)
+    assert_allclose(documents.latest[:, :k], new, rtol=1e-4)
+    assert_allclose(
+        documents.pushed[:, :k], np.maximum(1.5 * new - 0.5 * D, new / 10), rtol=1e-3
+    )
+    assert_allclose(out[:, :k], np.tensordot(weights, assigned, 1), rtol=1e-4)
+    assert objective == pytest.approx(
+        weights @ (X * np.log(second.sum(axis=2))).sum(axis=1), rel=1e-5
+    )
+
+
+@pytest.mark.parametrize("concentration", [0.02, 0.3, 3.0])
+def test_the_bound_lies_just_under_the_enumerated_probability(concentration):
+    rng = np.random.default_rng(0)
+    topics, alpha = (
+        rng.dirichlet(np.full(8, 0.3), 3),
+        concentration * np.array([1, 2, 0.5]),
+    )
+    documents = [
+        rng.choice(8, length, p=topics.mean(axis=0)) for length in [1, 2, 3, 5, 6] * 4
+    ]
+    exact = []
+    for words in documents:
+        paths = np.array(list(itertools.product(range(3), repeat=len(words))))
+        sizes = (paths[:, :, None] == range(3)).sum(axis=1)
+        terms = np.log(topics[paths, words]).sum(axis=1) + (
+            gammaln(alpha + sizes) - gammaln(alpha)
+        ).sum(axis=1)
+        exact.append(
+            logsumexp(terms) - gammaln(alpha.sum() + len(words)) + gammaln(alpha.sum())
+        )
+    X = check_counts([np.bincount(words, minlength=8) for words in documents])
+    gaps = (
+        exact
+        - dirichlet_posterior(X, Tables.fixed(topics.T, alpha), alpha).log_probability
+    )
+    assert gaps.min() >= 0 and gaps.mean() < 0.3 and gaps[::5].max() < 1e-4
+
+
+def test_scores_of_the_atoms_are_exact():
+    X, _ = make_mixture(3000, shape="curve")
+    model = SnapshotMixtureEstimator(3).fit(X)
+    model.background_weight_, measure = 1e-300, model.mixing_measure_
+    by_atom = X[:50] @ np.log(np.maximum(measure.atoms.T, 1e-300))
+    coefficient = gammaln(21) - gammaln(X[:50].toarray() + 1).sum(axis=1)
+    assert_allclose(
+        model.score_samples(X[:50]),
+        logsumexp(by_atom, b=measure.weights, axis=1) + coefficient,
+    )
+
+
+def test_the_score_peaks_at_the_true_number_of_topics():
+    X, truth = make_mixture(1500, 600, 30, concentration=0.05, n_words=300)
+    train, test = X[:1200], X[1200:]
+    models = {k: SnapshotMixtureEstimator(k).fit(train) for k in (15, 25, 30, 60)}
+    scores = {k: model.score(test) for k, model in models.items()}
+    assert scores[15] < scores[25] < scores[30] > scores[60] - 0.2
+    assert models[60].n_components_ == 30
+    assert topic_error(models[60].components_, truth.components) < 0.3
+
+    # Even given our topics, LDA's usual bound on the same documents is looser.
+    lda = LatentDirichletAllocation(30, max_iter=0).fit(train)
+    lda.components_ = models[30].word_counts_ + 1e-2
+    lda.exp_dirichlet_component_ = models[30].components_
+    usual = lda.score(test) - lda.score(0 * test[:1])
+    assert models[30].perplexity(test) < np.exp(-usual / test.sum())
+
+
+@pytest.mark.parametrize(("shape", "k"), [("ring", 3), ("curve", 4), ("blobs", 3)])
+def test_the_measure_is_far_closer_than_any_dirichlet(shape, k):
+    X, truth = make_mixture(12_000, 200, k, shape=shape, n_words=25, n_atoms=400)
+    model = SnapshotMixtureEstimator(k).fit(X)
+    rng = np.random.default_rng(0)
+    dirichlet = min(
+        transport_distance(
+            truth,
+            MixingMeasure(rng.dirichlet([a] * k, 500), components=truth.components),
+        )
+        for a in (0.03, 0.1, 0.3, 1, 2)
+    )
+    assert transport_distance(truth, model.mixing_measure_) < 0.65 * dirichlet
+    assert model.background_weight_ < 0.1
+
+
+def test_the_fitted_priors_follow_the_truth():
+    fitted = [
+        SnapshotMixtureEstimator(8)
+        .fit(make_mixture(3000, 300, 8, concentration=a, n_words=100)[0])
+        .doc_topic_prior_
+        for a in (0.05, 0.5)
+    ]
+    assert 0.025 < fitted[0] < 0.15 and 0.3 < fitted[1] < 0.8
+
+
+def test_given_priors_mean_what_they_do_in_lda(blocks):
+    model = SnapshotMixtureEstimator(3, doc_topic_prior=0.7, topic_word_prior=2.0).fit(
+        blocks
+    )
+    assert (model.doc_topic_prior_, model.topic_word_prior_) == (0.7, 2.0)
+    smoothed = model.word_counts_ + 2.0
+    assert_allclose(
+        model.components_, smoothed / smoothed.sum(axis=1, keepdims=True), rtol=1e-6
+    )
+    assert_allclose(model.transform(blocks, normalize=False).sum(axis=1), 30 + 2.1)
+
+
+def test_projection_improves_with_the_aperture():
+    X, truth = make_mixture(3000, 100, shape="ring", n_words=1000, n_atoms=300)
+    errors = [
+        transport_distance(
+            truth,
+            SnapshotMixtureEstimator(3, solver="projection", aperture=K)
+            .fit(X)
+            .mixing_measure_,
+        )
+        for K in (10, 100, 1000)
+    ]
+    assert errors[0] > 2 * errors[1] > 3 * errors[2] and errors[2] < 0.04
+
+
+def test_a_document_unlike_every_atom_is_judged_on_its_own(blocks):
+    model = SnapshotMixtureEstimator(3).fit(blocks)
+    assert_allclose(model.transform(np.full((1, 30), 20)), 1 / 3, atol=0.02)
+
+
+def test_init_keeps_its_order(blocks):
+    init = make_blocks()[1].atoms[[2, 0, 1]]
+    model = SnapshotMixtureEstimator(3, init=init).fit(blocks)
+    assert np.abs(model.components_ - init).sum(axis=1).max() < 0.1
+    with pytest.raises(ValueError, match="init has shape"):
+        SnapshotMixtureEstimator(2, init=init).fit(blocks)
+
+
+def test_ranks_in_doubt_across_two_vector_widths():
+    # Trial fits of different widths once shared each other's state.
+    X = CountVectorizer(min_df=2).fit_transform(load_docstrings().data[::10])
+    model = SnapshotMixtureEstimator(60, aperture=12).fit(X)
+    assert 1 <= model.n_components_ < 60
+
+
+def test_a_grid_search_on_real_text():
+    texts = load_docstrings().data
+    pipeline = make_pipeline(
+        CountVectorizer(stop_words="english", min_df=3), SnapshotMixtureEstimator()
+    )
+    grid = {"aperture": [5, None], "epsilon": [0.02, 0.5], "n_components": [2, 12]}
+    grid = {
+        f"snapshotmixtureestimator__{name}": values for name, values in grid.items()
+    }
+    rows = np.arange(len(texts))
+    search = GridSearchCV(
+        pipeline, grid, cv=[(rows[rows % 4 > 0], rows[::4])], n_jobs=2
+    ).fit(texts)
+    assert len(set(search.cv_results_["mean_test_score"])) == 8
+    assert (
+        search.best_estimator_[-1].aperture,
+        search.best_estimator_[-1].n_components,
+    ) == (None, 12)
+    assert any("filter" in words for words in top_words(search, relevance=0.6))
+
+
+def test_real_text_is_predicted_better_than_by_lda():
+    X = CountVectorizer(stop_words="english", min_df=3).fit_transform(
+        load_docstrings().data
+    )
+    test = np.arange(X.shape[0]) % 5 == 0
+    ours = SnapshotMixtureEstimator(10).fit(X[~test])
+    lda = LatentDirichletAllocation(10, random_state=0).fit(X[~test])
+    assert completion_perplexity(ours, X[test]) < completion_perplexity(lda, X[test])
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_pyldavis_accepts_the_model():
+    from pyLDAvis.lda_model import prepare
+
+    vectoriser = CountVectorizer(stop_words="english", min_df=10)
+    X = vectoriser.fit_transform(load_docstrings().data)
+    model = SnapshotMixtureEstimator(
+        n_components=4,
+        max_iter=5,
+        learning_method="online",
+        learning_offset=50.0,
+        random_state=0,
+    ).fit(X)
+    assert len(prepare(model, X, vectoriser, n_jobs=1).topic_order) == 4
+    assert (np.diff(model.weights_) <= 0).all()
