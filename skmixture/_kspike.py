@@ -56,7 +56,7 @@ class KSpikeMixtureEstimator(StreamingMixtureEstimator):
         The resolution of the basis, in L1 transportation distance.
     init : array-like of shape (n_components, n_features), default=None
         Topics for "auto" to start from. The components keep their order.
-    max_iter : int, default=200
+    max_iter : int, default=300
         The most passes in a refinement.
     tol : float, default=1e-3
         Refinement stops when a pass gains fewer nats than this for each parameter,
@@ -134,7 +134,7 @@ class KSpikeMixtureEstimator(StreamingMixtureEstimator):
         aperture: int | None = None,
         epsilon: float = 0.02,
         init: ArrayLike | None = None,
-        max_iter: int = 200,
+        max_iter: int = 300,
         tol: float = 1e-3,
         learning_method: str = "batch",
         batch_size: int = 500,
@@ -335,6 +335,12 @@ class KSpikeMixtureEstimator(StreamingMixtureEstimator):
         self.weights_ = self.mixing_measure_.weights
         self.n_components_ = int(np.count_nonzero(sizes))
         self.background_weight_ = 1 / (float(sizes.sum()) + 2)
+
+    def _reorder(self, order: np.ndarray) -> None:
+        self._set_counts(
+            self.word_counts_.T.take(order, axis=1), self.topic_word_prior_
+        )
+        self._store_measure(self.weights_[order] * self.effective_documents_)
 
     def _update(self, batch: Corpus, step: Step, rng: np.random.Generator) -> float:
         k, sizes = self.n_components, self.weights_ * self.effective_documents_

@@ -12,7 +12,7 @@ PRIOR_DOCUMENTS = 0.1  # added to the size of every spike
 TRACE = 0.02  # a count that is too small to matter
 
 _LEAST_SMOOTHING = 0.15  # with less, rare words hold documents in small spikes
-_PRIOR_ODDS = 4  # unless that outweighs a spike's own words by more than this
+_SCARCE_SMOOTHING = 0.008  # the most, if each word occurs once
 _STRAY_WORDS, _STRAY_ODDS = 8, 2  # at most so many a document, and so many a word
 _MOST_SMOOTHING = 5.0  # so that its bias fades as the corpus grows
 _CANDIDATES = np.geomspace(1e-3, 10, 41)
@@ -96,11 +96,14 @@ class Smoothing(NamedTuple):
     sharpness: float = 1.0
 
 
-def plain_smoothing(spikes: Spikes, pseudocount: float = 0.0) -> Smoothing:
-    """Smooth every spike alike, by at least `pseudocount`."""
+def plain_smoothing(
+    spikes: Spikes, pseudocount: float = 0.0, least: float = _LEAST_SMOOTHING
+) -> Smoothing:
+    """Smooth every spike alike, by `pseudocount` as far as the corpus can bear it."""
     n_words = len(spikes.words)
-    least = min(_LEAST_SMOOTHING, _PRIOR_ODDS * spikes.lengths.mean() / n_words)
-    return Smoothing(max(pseudocount, least, _CANDIDATES[0]), n_words)
+    # Where most words occur once, those that two documents share must count for much.
+    most = _SCARCE_SMOOTHING * max(spikes.lengths.sum() / n_words, 1) ** 2
+    return Smoothing(min(max(pseudocount, least), most), n_words)
 
 
 def stray_word_smoothing(spikes: Spikes, pseudocount: float = 0.0) -> Smoothing:

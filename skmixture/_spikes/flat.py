@@ -17,14 +17,14 @@ from skmixture._progress import Progress
 from skmixture._refine.kmeans import cell_means, cluster
 from skmixture._spikes.assign import assign
 from skmixture._spikes.counts import Smoothing, Spikes, plain_smoothing
-from skmixture._spikes.refine import Climb, Fit
+from skmixture._spikes.refine import ROUNDING, Climb, Fit
 from skmixture._spikes.start import given_start
 
 _MAX_SPIKES = 8
 _MIN_MEAN_COUNT = 30  # of a word in a spike, for counting parameters to be fair
 _MAX_CERTAINTY = 0.9  # beyond it the documents' own spikes are as good as known
 _PRICE = 3.0  # nats, of a coordinate or a weight; a word's chance costs 1, as in AIC
-_WINDOW = 12
+_WINDOW = 40  # passes
 
 
 def try_flats(
@@ -42,7 +42,7 @@ def try_flats(
     frame = whitened_frame(corpus, subspace, n_spikes)
     n_words, rank = frame.words.shape
     plentiful = free.spikes.lengths.mean() >= _MIN_MEAN_COUNT * n_words
-    if not (max_iter and plentiful and 1 <= rank <= most - 2 and n_free <= most):
+    if not (max_iter and plentiful and 1 <= rank < most and n_free <= most):
         return free
     smoothing = plain_smoothing(free.spikes)
 
@@ -57,13 +57,16 @@ def try_flats(
     if certainty > _MAX_CERTAINTY:
         return free
     best = free
-    for size in range(rank + 1 + (n_free <= rank + 1), most + 1):
-        start = _spread_out(corpus, frame, size, rng)
+    for size in range(rank + 1, most + 1):
+        if size == n_free == rank + 1:  # in the flat already, but not yet at the top
+            start = free.spikes
+        else:
+            start = _spread_out(corpus, frame, size, rng)
         fit = _refine_in_flat(corpus, start, smoothing, rank, max_iter, tol, progress)
         score, _ = judge(fit.spikes, rank)
         if score > best_score:
             best, best_score = fit, score
-        elif size >= n_free:
+        elif size >= max(n_free, rank + 2):
             break
     return best
 
@@ -94,7 +97,9 @@ def _refine_in_flat(
     progress: Progress,
 ) -> Fit:
     # The likelihood is nearly level along the flat, so small gains still matter.
-    climb = Climb(tol * len(spikes.words) / 10, _WINDOW)
+    climb = Climb(
+        tol / 20 * max(len(spikes.words), ROUNDING * spikes.lengths.sum()), _WINDOW
+    )
     ahead, n_iter = spikes, 0
     while n_iter < max_iter and not climb.stalled:
         n_iter += 1

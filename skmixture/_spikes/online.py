@@ -62,7 +62,8 @@ def absorb(
     found = assign(batch.blocks, old, smoothing, batch.word_size, leave_out=False)
     objective = found.log_likelihood / found.spikes.lengths.sum()
     given = found.spikes
-    if len(free := np.setdiff1d(np.arange(n_slots), old.slots)):
+    free = np.setdiff1d(np.arange(n_slots), old.slots)
+    if len(free):
         given = _with_newcomers(given, batch, old, smoothing, free, rng)
 
     # The batch now counts too: it is all the evidence there is on new words.
@@ -81,7 +82,8 @@ def absorb(
         given = join(given, pairs, ~young | (found.claims >= _MIN_CLAIM))
         if looking and len(given.sizes) == len(young):
             break
-    return given, objective
+    slots = np.append(old.slots, free)[: len(given.sizes)]
+    return given._replace(slots=slots), objective
 
 
 def _with_newcomers(

@@ -8,7 +8,6 @@ from skmixture._data.corpus import Corpus
 from skmixture._progress import Progress
 from skmixture._spikes.assign import NO_PAIRS, assign
 from skmixture._spikes.counts import (
-    Smoothing,
     Spikes,
     best_pseudocount,
     plain_smoothing,
@@ -22,6 +21,8 @@ from skmixture._spikes.merge import (
     vague_spikes,
 )
 
+ROUNDING = 1e-4  # parameters a word, at least, or float32's error would exceed `tol`
+_NOISE = 1e-6  # float32's relative error in the objective
 _FLOOR = 0.1  # momentum leaves a count at least this share of its new value
 _PLAIN_STEPS = 2  # before momentum sets in
 _MERGE_PERIOD = 4  # passes between two looks for mergers, unless one was found
@@ -66,7 +67,7 @@ class Climb:
         if (
             previous is None
             or len(previous.sizes) != len(spikes.sizes)
-            or objective < self.objectives[-2] - self.threshold
+            or objective < self.objectives[-2] - _NOISE * abs(objective)
         ):
             self.run = 0
             return spikes
@@ -97,7 +98,8 @@ def refine(
     """
     n_words, length = len(spikes.words), corpus.word_counts.sum() / corpus.word_size
     pseudocount = best_pseudocount(spikes, n_words)
-    climb = Climb(tol * min(length, spikes.table.size), window=2)
+    n_parameters = min(length, spikes.table.size)
+    climb = Climb(tol * max(n_parameters, ROUNDING * length), window=2)
     ahead, pruned, finishing = spikes, False, False
     for n_iter in range(1, max_iter + 1):
         looking = pruned or n_iter % _MERGE_PERIOD == 0
@@ -113,7 +115,9 @@ def refine(
         objective = found.log_likelihood / smoothing.sharpness
         progress(objective / length)
 
-        pairs = needless_pairs(found, pairs, Smoothing(pseudocount, n_words))
+        pairs = needless_pairs(
+            found, pairs, plain_smoothing(spikes, pseudocount, least=0)
+        )
         vague = vague_spikes(found) & finishing
         spikes = join(found.spikes, pairs, (found.claims >= MIN_CLAIM) & ~vague)
         pruned = len(pairs) > 0 or vague.any()
