@@ -11,7 +11,8 @@ from scipy.special import logsumexp, softmax
 
 from skmixture._basis import fit_basis
 from skmixture._data.blocks import map_rows, threads
-from skmixture._data.corpus import Corpus
+from skmixture._data.corpus import Corpus, corpus_in_memory
+from skmixture._data.draw import Sources
 from skmixture._data.validate import check_option
 from skmixture._measure import MixingMeasure
 from skmixture._moments.slices import (
@@ -23,11 +24,12 @@ from skmixture._moments.subspace import Subspace
 from skmixture._progress import Progress
 from skmixture._spikes.counts import Smoothing, Spikes, best_pseudocount
 from skmixture._spikes.flat import try_flats
-from skmixture._spikes.online import THICK, absorb, tidy
+from skmixture._spikes.online import THICK, absorb, is_short, needs_second_start, tidy
 from skmixture._spikes.refine import Fit, refine
 from skmixture._spikes.start import basis_size, given_start, spectral_start
 from skmixture._streaming import Step, StreamingMixtureEstimator
 from skmixture._topics.posterior import blend, dirichlet_posterior
+from skmixture._topics.stream import early_rows, match_topics
 from skmixture._topics.sweep import Tables
 
 _USUAL_PASSES = 12
@@ -102,6 +104,9 @@ class KSpikeMixtureEstimator(StreamingMixtureEstimator):
         The pseudo-count, chosen from the data, that smooths `word_counts_`.
     n_documents_, effective_documents_ : float
         The documents seen, and how many the counts are worth after forgetting.
+    early_counts_, early_weights_ : sparse matrix and ndarray, or None
+        The rows of a stream whose first batch was too small for a good start. At
+        3,000 rows the spikes are found again from them, and they are dropped.
     n_iter_, n_batch_iter_ : int
         The passes of the refinement, and the batches taken in.
     converged_ : bool
@@ -290,6 +295,12 @@ class KSpikeMixtureEstimator(StreamingMixtureEstimator):
         self._store_counts(corpus, table, self.topic_word_prior_)
         self._store_measure(sizes)
         self._record_convergence(fit.n_iter, fit.converged)
+        self.early_counts_: Any = None
+        self.early_weights_: Any = None
+        unguided = stream and self.solver == "auto" and self.init is None
+        if unguided and needs_second_start(corpus, spikes):
+            rows = early_rows(corpus, self.n_features_in_, rng)
+            self.early_counts_, self.early_weights_ = rows.counts, rows.weights
 
     def _fit_basis(
         self, corpus: Corpus, n_axes: int, rng: np.random.Generator
@@ -330,8 +341,10 @@ class KSpikeMixtureEstimator(StreamingMixtureEstimator):
         )
 
     def _store_measure(self, sizes: np.ndarray) -> None:
-        self.mixing_measure_ = MixingMeasure(self.components_, sizes)
-        self.components_ = self.mixing_measure_.coordinates  # one copy serves both
+        corners = np.eye(len(sizes))  # so that the measure shares `components_`
+        self.mixing_measure_ = MixingMeasure(
+            corners, sizes, components=self.components_
+        )
         self.weights_ = self.mixing_measure_.weights
         self.n_components_ = int(np.count_nonzero(sizes))
         self.background_weight_ = 1 / (float(sizes.sum()) + 2)
@@ -360,7 +373,31 @@ class KSpikeMixtureEstimator(StreamingMixtureEstimator):
         table, new_sizes = given.in_slots(k)
         self._blend_counts(batch, table, step, self.topic_word_prior_)
         self._store_measure(step.keep * sizes + step.gain * new_sizes)
+        if self.early_counts_ is not None:
+            self._gather_early(batch, rng)
         return objective
+
+    def _gather_early(self, batch: Corpus, rng: np.random.Generator) -> None:
+        """Add a batch to the early rows, and start again once they are enough."""
+        added = early_rows(batch, self.n_features_in_, rng)
+        counts = sparse.vstack([self.early_counts_, added.counts], format="csr")
+        # Without the stream's forgetting: leaving out needs whole documents.
+        weights = np.append(self.early_weights_, added.weights)
+        self.early_counts_, self.early_weights_ = counts, weights
+        if is_short(len(weights), counts.nnz):
+            return
+        before = self.components_
+        with threads(self.n_jobs) as thread_map:
+            corpus = corpus_in_memory(counts, weights, None, rng, thread_map)
+            self._fit_corpus(corpus, rng, stream=True)
+        self._reorder(match_topics(before, self.components_))
+        self.early_counts_ = self.early_weights_ = None
+
+    def _draw_sources(
+        self, lengths: np.ndarray, rng: np.random.Generator
+    ) -> tuple[sparse.sparray, Sources]:
+        sizes, _ = super()._draw_sources(lengths, rng)
+        return sizes, lambda spike: self.components_[spike]
 
     def _tabulate(
         self, counts: sparse.csr_array

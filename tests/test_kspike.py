@@ -156,11 +156,17 @@ def test_init_keeps_its_order_around_a_spike_that_empties():
 
 
 def test_verbose_and_max_iter(capsys):
-    X, _ = make_spikes(2000)
+    X, _ = make_spikes(500)
     with pytest.warns(ConvergenceWarning, match="2 iterations"):
         model = KSpikeMixtureEstimator(3, max_iter=2, verbose=1).fit(X)
     assert (model.n_iter_, model.converged_) == (2, False)
     assert capsys.readouterr().out.count("objective") == 2
+
+
+def test_fractional_weights_do_not_let_documents_hold_their_own_spikes():
+    X, _ = draw(random_topics(10, 1000, 0.05), 3000, 12)
+    weights = np.random.default_rng(0).uniform(0.5, 1.9, 3000)
+    assert KSpikeMixtureEstimator(40).fit(X, sample_weight=weights).n_components_ == 10
 
 
 def test_enormous_weights_still_converge():
@@ -233,6 +239,17 @@ def test_a_stream_forgets_and_holds_its_memory_constant():
     X, labels = draw(BLOCKS[[0, 3]], 500, 8)
     assert adjusted_rand_score(labels, stream(model, X, 100).predict(X)) == 1
     assert len(pickle.dumps(model)) < 1.05 * size
+
+
+def test_a_poor_first_batch_is_made_good_and_its_rows_are_dropped():
+    X, labels = draw(random_topics(20, 2000, 0.1), 5000, 10)
+    model = KSpikeMixtureEstimator(20).partial_fit(X[:100])
+    assert model.early_counts_.shape == (100, 2000)
+    before = stream(model, X[100:2900], 200).predict(X)
+    stream(model, X[2900:], 200)
+    assert model.early_counts_ is None
+    assert adjusted_rand_score(labels, model.predict(X)) > 0.98
+    assert np.mean(model.predict(X) == before) > 0.5  # the spikes kept their places
 
 
 def test_a_refused_batch_changes_nothing():

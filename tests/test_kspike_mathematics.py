@@ -31,7 +31,7 @@ def twin_shares(X, weights, table, sizes, smoothing, leave_out):
     joint = np.empty((len(X), len(sizes)))
     for row, x in enumerate(X):
         room = (table[x > 0] / x[x > 0, None]).min(axis=0)
-        own = leave_out * np.minimum(min(weights[row], 1), room)
+        own = leave_out * np.minimum(weights[row] / max(int(weights[row]), 1), room)
         left = table - np.outer(x, own) + smoothing.counts
         prior = np.maximum(sizes - own, 0) + PRIOR_DOCUMENTS
         joint[row] = smoothing.sharpness * x @ np.log(left / left.sum(axis=0))
@@ -48,7 +48,7 @@ def test_pass_matches_its_twin(kind, n_spikes, leave_out):
     X[:, 0] += 1
     word_size = 0.3 if kind == "fractions" else 1.0
     X = {"binary": np.sign(X), "counts": X, "fractions": X * rng.random(X.shape)}[kind]
-    weights = rng.choice([0.4, 1, 3], len(X))
+    weights = rng.choice([0.4, 1, 1.7, 3], len(X))
     start = rng.dirichlet(np.full(n_spikes, 0.3), len(X)) * weights[:, None]
     table, sizes = X.T @ start / word_size, start.sum(axis=0)
     smoothing = Smoothing(rng.uniform(0.1, 1, n_spikes), 25, 1.3)

@@ -63,6 +63,7 @@ def assign(
     With `leave_out`, a document x is first taken out of spike j as far as it can be
     in it: ``min(1, min_w words[w, j] / x[w])``. That needs no memory of earlier
     passes, and is exact for a document with a word of its own, where it matters most.
+    A row of weight 2.4 is two documents, and 1.2 takes the place of that 1.
     """
     n_spikes = len(spikes.sizes)
     rows = np.broadcast_arrays(smoothing.counts, spikes.lengths, spikes.sizes, 0)
@@ -117,11 +118,12 @@ def _assign_rows(
         for entry in range(first, last):
             length += values[entry] * scale
             singles &= values[entry] * scale == 1
+        document = weights[row] / max(np.floor(weights[row]), 1.0)
 
         # Score the row under each spike, without the part that the spike may own.
         peak = spread(-np.inf, held)
         for lane in range(0, width, WIDTH):
-            own = spread(min(weights[row], 1.0) * leave_out, held)
+            own = spread(document * leave_out, held)
             for entry in range(first, last):
                 room = load(held, words[entry] * width + lane)
                 if not singles:

@@ -22,7 +22,7 @@ from skmixture._spikes.start import given_start
 
 _MAX_SPIKES = 8
 _MIN_MEAN_COUNT = 30  # of a word in a spike, for counting parameters to be fair
-_MAX_CERTAINTY = 0.9  # beyond it the documents' own spikes are as good as known
+_MAX_CERTAINTY = 0.98  # beyond it the documents' own spikes are as good as known
 _PRICE = 3.0  # nats, of a coordinate or a weight; a word's chance costs 1, as in AIC
 _WINDOW = 40  # passes
 

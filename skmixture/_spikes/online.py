@@ -20,6 +20,19 @@ _MAX_BIRTHS = 64  # in one batch
 _MIN_CLAIM = 1.5  # documents of its batch that a new spike must explain best
 _MAX_PASSES = 8
 _FORGOTTEN = 0.25  # documents
+_EARLY_ROWS, _EARLY_NONZEROS = 3000, 400_000
+_WELL_KNOWN = 5  # a spike's mean count for each word
+
+
+def is_short(n_rows: int, n_nonzeros: int) -> bool:
+    """Tell whether a stream so far is short enough to keep, and to want more."""
+    return n_rows < _EARLY_ROWS and n_nonzeros < _EARLY_NONZEROS
+
+
+def needs_second_start(first_batch: Corpus, spikes: Spikes) -> bool:
+    """Tell whether spikes from a first batch may be too poor for updates to mend."""
+    thin = spikes.lengths.mean() < _WELL_KNOWN * len(spikes.words)
+    return thin and is_short(first_batch.n_rows, first_batch.n_nonzeros)
 
 
 def tidy(spikes: Spikes, batch: Corpus, smoothing: Smoothing) -> Spikes:
