@@ -13,7 +13,7 @@ from skmixture._basis import fit_basis
 from skmixture._data.blocks import map_rows, threads
 from skmixture._data.corpus import Corpus, corpus_in_memory
 from skmixture._data.draw import Sources
-from skmixture._data.validate import check_option
+from skmixture._data.validate import check_option, is_dask_array
 from skmixture._measure import MixingMeasure
 from skmixture._moments.slices import (
     MAX_SPIKES,
@@ -34,7 +34,7 @@ from skmixture._topics.sweep import Tables
 
 _USUAL_PASSES = 12
 _HEAVIEST_WORD = 1.3  # in the counts of a stream, whose batches weigh unequally
-_TIDY_PERIOD = 2  # batches
+_TIDY_PERIOD = 3  # batches; tidying reads the whole vocabulary
 
 
 class KSpikeMixtureEstimator(StreamingMixtureEstimator):
@@ -88,7 +88,8 @@ class KSpikeMixtureEstimator(StreamingMixtureEstimator):
     n_components_ : int
         The number of spikes in use.
     labels_ : ndarray of shape (n_samples,)
-        `predict` of the rows last passed to `fit` or `partial_fit`.
+        `predict` of the rows last passed to `fit` or `partial_fit`. For a Dask array
+        it is lazy, and is left out of pickles.
     mixing_measure_ : MixingMeasure
         `components_` with `weights_`.
     background_weight_ : float
@@ -163,6 +164,12 @@ class KSpikeMixtureEstimator(StreamingMixtureEstimator):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if is_dask_array(state.get("labels_")):  # it would bring the corpus along
+            del state["labels_"]
+        return state
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -357,18 +364,22 @@ class KSpikeMixtureEstimator(StreamingMixtureEstimator):
 
     def _update(self, batch: Corpus, step: Step, rng: np.random.Generator) -> float:
         k, sizes = self.n_components, self.weights_ * self.effective_documents_
-        spikes = Spikes.from_table(self.word_counts_.T, sizes).keep(sizes > 0)
-        seen = spikes.table @ np.ones(len(spikes.sizes), np.float32) > 0
+        held = self.word_counts_.T
+        seen = held @ np.ones(k, np.float32) > 0
         seen[batch.vocabulary] = True
         n_words = int(seen.sum())
-        self.topic_word_prior_ = best_pseudocount(spikes, n_words, _HEAVIEST_WORD)
         # Soft counts overstate the prior, and its blur would then feed on itself.
         smoothing = Smoothing(self.topic_word_prior_ / 2, n_words)
         if self.n_batch_iter_ % _TIDY_PERIOD == 0:
-            spikes = tidy(spikes, batch, smoothing)
-            table, sizes = spikes.in_slots(k)
-            self.word_counts_ = table.T
-        old = spikes.of_words(batch.vocabulary)
+            spikes = tidy(
+                Spikes.from_table(held, sizes).keep(sizes > 0), batch, smoothing
+            )
+            self.topic_word_prior_ = best_pseudocount(spikes, n_words, _HEAVIEST_WORD)
+            held, sizes = spikes.in_slots(k)
+            self.word_counts_ = held.T
+        lengths = (np.ones(len(held), np.float32) @ held).astype(float)
+        old = Spikes.from_table(held[batch.vocabulary], sizes)
+        old = old._replace(lengths=lengths).keep(sizes > 0)
         given, objective = absorb(batch, old, k, smoothing, rng)
         table, new_sizes = given.in_slots(k)
         self._blend_counts(batch, table, step, self.topic_word_prior_)

@@ -85,6 +85,12 @@ def test_documents_of_two_words():
     assert adjusted_rand_score(labels, KSpikeMixtureEstimator(4).fit_predict(X)) == 1
 
 
+@pytest.mark.parametrize("copies", [1, 2])
+def test_a_handful_of_documents(copies):
+    X = np.repeat([[1, 1, 0, 0], [0, 0, 1, 1]], copies, axis=0)
+    assert KSpikeMixtureEstimator(2).fit(X).n_components_ == 2
+
+
 def test_weak_spikes_are_not_smoothed_into_one():
     X, _ = draw(random_topics(8, 3000, 0.3), 10_000, 4)
     assert KSpikeMixtureEstimator(8).fit(X).n_components_ == 8

@@ -14,6 +14,7 @@ TRACE = 0.02  # a count that is too small to matter
 _LEAST_SMOOTHING = 0.15  # with less, rare words hold documents in small spikes
 _SCARCE_SMOOTHING = 0.008  # the most, if each word occurs once
 _STRAY_WORDS, _STRAY_ODDS = 8, 2  # at most so many a document, and so many a word
+_FEW_DOCUMENTS = 30  # so few cannot show which of their words are the main ones
 _MOST_SMOOTHING = 5.0  # so that its bias fades as the corpus grows
 _CANDIDATES = np.geomspace(1e-3, 10, 41)
 
@@ -115,6 +116,7 @@ def stray_word_smoothing(spikes: Spikes, pseudocount: float = 0.0) -> Smoothing:
     """
     least, n_words, _ = plain_smoothing(spikes, pseudocount)
     strays = np.minimum(_STRAY_WORDS * spikes.sizes, _STRAY_ODDS * spikes.lengths)
+    strays *= spikes.sizes / (spikes.sizes + _FEW_DOCUMENTS)
     extra = np.minimum(strays / n_words, _MOST_SMOOTHING)
     dilution = extra.sum() / (spikes.lengths / n_words + least).sum()
     return Smoothing(least + extra, n_words, 1 + dilution)
