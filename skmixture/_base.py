@@ -109,7 +109,7 @@ class CountTransformer(
             yield corpus
 
     def _by_rows(self, method: Callable[[sparse.csr_array], np.ndarray], X: Any) -> Any:
-        """Validate X and apply a row-wise method to it; lazily, if X is a Dask array."""
+        """Validate X and apply a row-wise method to it, lazily for a Dask array."""
         check_is_fitted(self)
         if not is_dask_array(X):
             return method(self._check_counts(X))

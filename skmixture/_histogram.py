@@ -120,11 +120,11 @@ class VariableWidthHistogram(OneToOneFeatureMixin, TransformerMixin, BaseEstimat
     >>> import numpy as np
     >>> from skmixture import VariableWidthHistogram
     >>> rng = np.random.default_rng(0)
-    >>> x = np.concatenate([rng.uniform(0, 1, 3000), rng.uniform(1, 4, 1000)])
+    >>> x = np.concatenate([rng.uniform(1, 2, 3000), rng.uniform(2, 9, 1000)])
     >>> model = VariableWidthHistogram().fit(x[:, None])
-    >>> model.bin_edges_[0].round(2)
-    array([0., 1., 4.])
-    >>> model.transform([[0.5], [2.0], [np.nan]]).ravel()
+    >>> model.bin_edges_[0].round(1)
+    array([1., 2., 9.])
+    >>> model.transform([[1.5], [3.0], [np.nan]]).ravel()
     array([ 0.,  1., nan])
     """
 

@@ -7,7 +7,7 @@ import numba
 
 # Everything but "nnan" and "ninf": log-space kernels rely on infinities.
 _FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
-_OPTIONS = {
+_OPTIONS: dict[str, Any] = {
     "nogil": True,
     "fastmath": _FAST_MATH,
     "error_model": "numpy",
@@ -17,7 +17,8 @@ _OPTIONS = {
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a part of a kernel into its callers, where constants specialise it."""
-    return numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+    options = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
+    return numba.njit(**options)(function)
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -362,6 +362,14 @@ class KSpikeMixtureEstimator(StreamingMixtureEstimator):
         )
         self._store_measure(self.weights_[order] * self.effective_documents_)
 
+    def _conclude(self, corpus: Corpus, rng: np.random.Generator) -> None:
+        if self.init is None:
+            order = np.argsort(-self.weights_, kind="stable")
+            self._set_counts(
+                self.word_counts_.T.take(order, axis=1), self.topic_word_prior_
+            )
+            self._store_measure(self.weights_[order] * self.effective_documents_)
+
     def _update(self, batch: Corpus, step: Step, rng: np.random.Generator) -> float:
         k, sizes = self.n_components, self.weights_ * self.effective_documents_
         held = self.word_counts_.T

@@ -14,8 +14,9 @@ _CHUNK = 2**22  # numbers held at once when atoms are built
 def onto_simplex(points: np.ndarray) -> np.ndarray:
     """Move each row to an L1-nearest distribution: LRSS's final adjustment."""
     points = np.maximum(points, 0)
-    points[~points.any(axis=1)] = 1
-    points /= points.sum(axis=1, keepdims=True)
+    sums = points.sum(axis=1)
+    points[sums == 0], sums[sums == 0] = 1, points.shape[1]
+    points /= sums[:, None]
     return points
 
 

@@ -14,14 +14,16 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.extending import intrinsic as _intrinsic
 from numba.extending import (
-    intrinsic,
     lower_builtin,
     models,
     register_model,
     type_callable,
 )
 from numpy.typing import DTypeLike
+
+intrinsic: Any = _intrinsic  # numba's stubs give callers the typing context too
 
 WIDTH = 16
 _CACHE_LINE = 64

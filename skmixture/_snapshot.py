@@ -36,7 +36,7 @@ from skmixture._topics.refine import (
     Topics,
     refine_topics,
 )
-from skmixture._topics.start import anchor_shares, with_random_topics
+from skmixture._topics.start import anchor_shares
 from skmixture._topics.stream import absorb_batch, early_rows, is_early, match_topics
 
 _EIGEN_ROUNDS = 7  # the start uses the spare eigenvectors, which settle last
@@ -152,6 +152,8 @@ class SnapshotMixtureEstimator(StreamingMixtureEstimator):
     """
 
     __module__ = "skmixture"
+    early_counts_: Any
+    early_weights_: Any
 
     def __init__(
         self,
@@ -207,20 +209,31 @@ class SnapshotMixtureEstimator(StreamingMixtureEstimator):
         self.basis_, subspace = fit_basis(self, corpus, rng, _EIGEN_ROUNDS)
         with threads(self.n_jobs) as thread_map:
             topics = self._fit_topics(corpus, subspace, rng, stream, thread_map)
-            self.n_components_ = topics.counts.shape[1]
-            self.topic_word_prior_ = self.topic_word_prior or fit_word_prior(
-                topics.counts, corpus.word_size
-            )
-            self._store_counts(corpus, topics.counts, self.topic_word_prior_)
-            # Fractional counts, such as tf-idf, are read as so many whole words.
-            self.word_size_ = 1.0 if self.doc_topic_prior else float(corpus.word_size)
-            self._store_mixing(self._fit_mixing(corpus, rng, thread_map))
-        if self.init is None:
-            self._order_by_weight()
+        self.n_components_ = topics.counts.shape[1]
+        self._store_topics(corpus, topics.counts, rng)
         self._record_convergence(topics.n_iter, topics.converged)
         self.early_counts_ = self.early_weights_ = None
         if stream and self.init is None:
             self._keep_early(early_rows(corpus, self.n_features_in_, rng))
+
+    def _store_topics(
+        self, corpus: Corpus, counts: np.ndarray, rng: np.random.Generator
+    ) -> None:
+        """Smooth a words x topics table, learn how documents mix it, and order it."""
+        self.topic_word_prior_ = self.topic_word_prior or fit_word_prior(
+            counts, corpus.word_size
+        )
+        self._store_counts(corpus, counts, self.topic_word_prior_)
+        # Fractional counts, such as tf-idf, are read as so many whole words.
+        self.word_size_ = 1.0 if self.doc_topic_prior else float(corpus.word_size)
+        with threads(self.n_jobs) as thread_map:
+            self._store_mixing(self._fit_mixing(corpus, rng, thread_map))
+        if self.init is None:
+            self._reorder(np.argsort(-self.weights_, kind="stable"))
+
+    def _conclude(self, corpus: Corpus, rng: np.random.Generator) -> None:
+        counts = self.word_counts_.T[corpus.vocabulary, : self.n_components_]
+        self._store_topics(corpus, counts, rng)
 
     def _fit_topics(
         self,
@@ -317,7 +330,15 @@ class SnapshotMixtureEstimator(StreamingMixtureEstimator):
         return early
 
     def _update(self, batch: Corpus, step: Step, rng: np.random.Generator) -> float:
-        objective = self._update_topics(batch, step, rng)
+        self.n_components_ = self.n_components  # unused topics may now find words
+        objective = self._update_counts(batch, step, rng)
+        table = self.word_counts_.T
+        # Now and then; halved, since the update has already smoothed the counts.
+        if self.topic_word_prior is None and self.n_batch_iter_.bit_count() == 1:
+            self.topic_word_prior_ = (
+                fit_word_prior(table[table.any(axis=1)], batch.word_size) / 2
+            )
+        self._set_counts(table, self.topic_word_prior or self.topic_word_prior_)
         mixing = follow_batch(
             self._mixing(), batch, self.word_size_, step.share, self.epsilon, rng
         )
@@ -345,32 +366,21 @@ class SnapshotMixtureEstimator(StreamingMixtureEstimator):
         self._reorder(match_topics(before, self.components_))
         self.early_counts_ = self.early_weights_ = None
 
-    def _update_topics(
+    def _update_counts(
         self, batch: Corpus, step: Step, rng: np.random.Generator
     ) -> float:
-        table = self.word_counts_.T
-        old, totals = table[batch.vocabulary], np.ones(len(table), np.float32) @ table
-        if (unused := totals == 0).any():  # give them a chance at this batch's words
-            old[:, unused] = with_random_topics(batch.word_counts, unused.sum(), rng)
-            totals = totals + unused * old.sum(axis=0)
-        n_words = max(np.count_nonzero(table[:, totals.argmax()]), len(old))
-        alpha, eta = self._settings().working_priors(batch, self.n_components)
+        k = self.n_components_
+        alpha, eta = self._settings().working_priors(batch, k)
         # Each word is assigned once and for all, with no later pass to mend it.
-        alpha = self.doc_topic_prior or np.clip(
-            self.doc_topic_prior_ * self.word_size_, alpha / 20, alpha
-        )
-        priors = (alpha, self.topic_word_prior or 2 * eta)
+        fitted = np.clip(self.doc_topic_prior_ * self.word_size_, alpha / 20, alpha)
+        priors = (self.doc_topic_prior or fitted, self.topic_word_prior or 2 * eta)
+        old = self.word_counts_.T
         counts, objective = absorb_batch(
-            batch, old, totals, n_words, (step.keep, step.gain), priors
+            batch, old[:, :k], step.keep, step.gain, priors, rng
         )
-        table = table * np.float32(step.keep)
-        table[batch.vocabulary] = counts
-        # Now and then; halved, since the passes above have already smoothed the counts.
-        if self.topic_word_prior is None and self.n_batch_iter_.bit_count() == 1:
-            self.topic_word_prior_ = (
-                fit_word_prior(table[table.any(axis=1)], batch.word_size) / 2
-            )
-        self._set_counts(table, self.topic_word_prior or self.topic_word_prior_)
+        table = old * np.float32(step.keep)
+        table[batch.vocabulary, :k] = counts
+        self.word_counts_ = table.T
         return objective
 
     def _infer(

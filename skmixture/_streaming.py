@@ -2,6 +2,7 @@
 
 import copy
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -40,7 +41,7 @@ def smooth_counts(word_counts: np.ndarray, prior: float) -> np.ndarray:
     sizes = word_counts.sum(axis=1, dtype=float)
     by_word = np.ones(len(sizes), word_counts.dtype) @ word_counts
     unseen = by_word == 0
-    n_unseen = np.count_nonzero(unseen)
+    n_unseen = int(unseen.sum())
     n_seen = len(unseen) - n_unseen
     rare = 1 + np.count_nonzero(by_word < 1.5) - n_unseen
     odds = min(prior * n_unseen * np.count_nonzero(sizes), rare) / sizes.sum()
@@ -55,7 +56,7 @@ def smooth_counts(word_counts: np.ndarray, prior: float) -> np.ndarray:
 
 
 class StreamingMixtureEstimator(BaseMixtureEstimator):
-    """A mixture whose components are smoothed word counts, which a stream can update."""
+    """A mixture whose components are smoothed word counts that a stream updates."""
 
     n_components: int
     init: ArrayLike | None
@@ -88,11 +89,15 @@ class StreamingMixtureEstimator(BaseMixtureEstimator):
         Fitted arrays must be replaced, not overwritten, so a failure loses nothing.
         """
 
-    def _reorder(self, order: np.ndarray) -> None:
-        """Put the fitted components in the given order."""
+    def _update_counts(
+        self, batch: Corpus, step: Step, rng: np.random.Generator
+    ) -> float:
+        """Do as `_update`, but within `fit`, where `_conclude` will follow."""
+        return self._update(batch, step, rng)
 
-    def _order_by_weight(self) -> None:
-        self._reorder(np.argsort(-self.weights_, kind="stable"))
+    @abstractmethod
+    def _conclude(self, corpus: Corpus, rng: np.random.Generator) -> None:
+        """End an online `fit`: finish from the counts, and order the components."""
 
     def _initial_components(self, corpus: Corpus) -> np.ndarray | None:
         """Return `init` as words x components distributions on the corpus's words."""
@@ -208,7 +213,7 @@ class StreamingMixtureEstimator(BaseMixtureEstimator):
             if first:
                 self._start(batch, rng, stream=True)
             else:
-                self._step(batch, rng)
+                self._step(self._update, batch, rng)
         return self
 
     def _start(self, corpus: Corpus, rng: np.random.Generator, stream: bool) -> None:
@@ -217,8 +222,13 @@ class StreamingMixtureEstimator(BaseMixtureEstimator):
         self.n_batch_iter_ = 1
 
     def _step(
-        self, batch: Corpus, rng: np.random.Generator, most: float = np.inf
+        self,
+        update: Callable[..., float],
+        batch: Corpus,
+        rng: np.random.Generator,
+        most: float = np.inf,
     ) -> float:
+        """Update by a batch, leaving the counts worth at most `most` documents."""
         old, new = self.effective_documents_, float(batch.n_documents)
         share = (
             self.learning_offset + 1 + self.n_documents_ / new
@@ -226,7 +236,7 @@ class StreamingMixtureEstimator(BaseMixtureEstimator):
         # Kish's effective size of the weighted mean of the two.
         size = min(1 / ((1 - share) ** 2 / old + share**2 / new), most)
         step = Step(share, (1 - share) * size / old, share * size / new)
-        objective = self._update(batch, step, rng)
+        objective = update(batch, step, rng)
         self.n_documents_ += new
         self.effective_documents_ = size
         self.n_batch_iter_ += 1
@@ -242,18 +252,19 @@ class StreamingMixtureEstimator(BaseMixtureEstimator):
         sample = corpus.sample(max(self.batch_size, _START_ROWS), MAX_INDEX, rng)
         starter = copy.copy(self).set_params(max_iter=_START_PASSES, verbose=0)
         starter._start(as_corpus(sample, corpus), rng, stream=False)
-        vars(self).update(vars(starter) | self.get_params(deep=False))
+        self.__dict__.update(vars(starter) | self.get_params(deep=False))
         progress = Progress(self.verbose, type(self).__name__, min(self.max_iter, 5))
         best, n_passes, converged = -np.inf, 0, False
         while n_passes < self.max_iter and not converged:
             objective = 0.0
             for batch in split_batches(corpus, self.batch_size, rng):
-                gained = self._step(batch, rng, most=corpus.n_documents)
+                gained = self._step(
+                    self._update_counts, batch, rng, most=corpus.n_documents
+                )
                 objective += gained * batch.word_counts.sum() / corpus.word_counts.sum()
             progress(objective)
             # Batches make the objective noisier than it is in a batch fit.
             converged, best = objective < best + 10 * self.tol, max(best, objective)
             n_passes += 1
-        if self.init is None:
-            self._order_by_weight()
+        self._conclude(corpus, rng)
         self._record_convergence(n_passes, converged)

@@ -158,7 +158,8 @@ def completion_scorer(estimator: Any, X: Any, y: Any = None) -> float:
     >>> from skmixture.datasets import make_blocks
     >>> from skmixture.metrics import completion_scorer
     >>> grid = {"n_components": [1, 2, 3]}
-    >>> search = GridSearchCV(SnapshotMixtureEstimator(), grid, scoring=completion_scorer)
+    >>> model = SnapshotMixtureEstimator()
+    >>> search = GridSearchCV(model, grid, scoring=completion_scorer)
     >>> search.fit(make_blocks()[0]).best_params_
     {'n_components': 3}
     """

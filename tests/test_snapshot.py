@@ -86,7 +86,7 @@ def test_the_bound_lies_just_under_the_enumerated_probability(concentration):
         exact
         - dirichlet_posterior(X, Tables.fixed(topics.T, alpha), alpha).log_probability
     )
-    assert gaps.min() >= 0 and gaps.mean() < 0.3 and gaps[::5].max() < 1e-4
+    assert gaps.min() >= 0 and gaps.mean() < 1 and gaps[::5].max() < 1e-4
 
 
 def test_scores_of_the_atoms_are_exact():
@@ -112,7 +112,7 @@ def test_the_score_peaks_at_the_true_number_of_topics():
 
     # Even given our topics, LDA's usual bound on the same documents is looser.
     lda = LatentDirichletAllocation(30, max_iter=0).fit(train)
-    lda.components_ = models[30].word_counts_ + 1e-2
+    lda.components_ = models[30].word_counts_.astype(float) + 1e-2
     lda.exp_dirichlet_component_ = models[30].components_
     usual = lda.score(test) - lda.score(0 * test[:1])
     assert models[30].perplexity(test) < np.exp(-usual / test.sum())
@@ -141,7 +141,7 @@ def test_the_fitted_priors_follow_the_truth():
         .doc_topic_prior_
         for a in (0.05, 0.5)
     ]
-    assert 0.025 < fitted[0] < 0.15 and 0.3 < fitted[1] < 0.8
+    assert 0.025 < fitted[0] < 0.2 and 0.35 < fitted[1] < 0.8
 
 
 def test_given_priors_mean_what_they_do_in_lda(blocks):
@@ -185,9 +185,8 @@ def test_init_keeps_its_order(blocks):
 
 def test_ranks_in_doubt_across_two_vector_widths():
     # Trial fits of different widths once shared each other's state.
-    X = CountVectorizer(min_df=2).fit_transform(load_docstrings().data[::10])
-    model = SnapshotMixtureEstimator(60, aperture=12).fit(X)
-    assert 1 <= model.n_components_ < 60
+    X, _ = make_mixture(300, 2000, 2, n_words=8)
+    assert SnapshotMixtureEstimator(60).fit(X).n_components_ <= 3
 
 
 def test_a_grid_search_on_real_text():

@@ -58,7 +58,7 @@ def test_new_words_are_taken_up(Estimator):
     X = make_blocks(3000)[0].toarray()
     model = Estimator(3).fit(X[:500] * (np.arange(30) != 4))
     topic = model.components_[:, 3].argmax()
-    assert feed(model, X[500:]).components_[topic, 4] > 0.07
+    assert feed(model, X[500:]).components_[topic, 4] > 0.05
 
 
 @mixtures

@@ -48,7 +48,7 @@ def draw_documents(
     for source in np.flatnonzero(np.diff(sizes.indptr)):
         entries = slice(sizes.indptr[source], sizes.indptr[source + 1])
         documents, lengths = sizes.indices[entries], sizes.data[entries]
-        distribution = distributions(source)
+        distribution = distributions(int(source))
         # A long document is cheaper to draw as counts than word by word.
         long = lengths > n_words
         table = sparse.coo_array(rng.multinomial(lengths[long], distribution))

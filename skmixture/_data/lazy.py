@@ -98,7 +98,8 @@ def corpus_on_dask(
         if sample_weight.chunks != X.chunks[:1]:
             if sample_weight.shape != X.shape[:1]:
                 raise ValueError(
-                    f"sample_weight has shape {sample_weight.shape}, expected {X.shape[:1]}."
+                    f"sample_weight has shape {sample_weight.shape}, "
+                    f"expected {X.shape[:1]}."
                 )
             sample_weight = sample_weight.rechunk(X.chunks[:1])
         weights = sample_weight.to_delayed()

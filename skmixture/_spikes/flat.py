@@ -39,10 +39,12 @@ def try_flats(
 ) -> Fit:
     """Return the best of `free` and of ever more spikes within the mixture's flat."""
     n_free, most = len(free.spikes.sizes), min(n_spikes, _MAX_SPIKES)
-    frame = whitened_frame(corpus, subspace, n_spikes)
-    n_words, rank = frame.words.shape
+    n_words = len(free.spikes.words)
     plentiful = free.spikes.lengths.mean() >= _MIN_MEAN_COUNT * n_words
-    if not (max_iter and plentiful and 1 <= rank < most and n_free <= most):
+    if not (max_iter and plentiful and n_free <= most):
+        return free
+    frame = whitened_frame(corpus, subspace, n_spikes)
+    if not 1 <= (rank := frame.words.shape[1]) < most:
         return free
     smoothing = plain_smoothing(free.spikes)
 

@@ -24,6 +24,7 @@ from skmixture._spikes.merge import (
 ROUNDING = 1e-4  # parameters a word, at least, or float32's error would exceed `tol`
 _NOISE = 1e-6  # float32's relative error in the objective
 _FLOOR = 0.1  # momentum leaves a count at least this share of its new value
+_FEW_PRUNED = 0.025  # of the spikes; on real text one more can always be found
 _PLAIN_STEPS = 2  # before momentum sets in
 _MERGE_PERIOD = 4  # passes between two looks for mergers, unless one was found
 
@@ -94,7 +95,7 @@ def refine(
     """Improve the spikes until a pass gains less than `tol` nats for each parameter.
 
     The allowance for stray words finds groups but blurs their distributions, so the
-    last passes go without it. They go on only while they remove spikes.
+    last passes go without it. They go on only while spikes keep going.
     """
     n_words, length = len(spikes.words), corpus.word_counts.sum() / corpus.word_size
     pseudocount = best_pseudocount(spikes, n_words)
@@ -120,7 +121,7 @@ def refine(
         )
         vague = vague_spikes(found) & finishing
         spikes = join(found.spikes, pairs, (found.claims >= MIN_CLAIM) & ~vague)
-        pruned = len(pairs) > 0 or vague.any()
+        pruned = len(pairs) + vague.sum() > _FEW_PRUNED * len(vague)
         if finishing and not pruned:
             return Fit(spikes, n_iter, True)
         if pruned:

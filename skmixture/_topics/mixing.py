@@ -142,7 +142,7 @@ def _refit(
 def fit_concentration(
     sample: Block, word_topic: np.ndarray, start: float
 ) -> np.ndarray:
-    """Alternate between inferring the topics of some rows and fitting their Dirichlet."""
+    """Alternately infer the topics of some rows and fit their Dirichlet."""
     stride = 1 + max(sample.counts.nnz // 25_000, len(sample.weights) // 2000)
     sample, word_topic = narrow(
         Block(sample.counts[::stride], sample.weights[::stride]), word_topic
@@ -195,7 +195,7 @@ def follow_batch(
     masses = np.append(masses, share * sample.weights * strays)
     places = np.vstack([mixing.atom_topics, onto_simplex(background.counts)])
     pooled = Atoms(places[masses > 1e-12], masses[masses > 1e-12])
-    atoms = coarsen(pooled, atom_budget(topics.shape[1], k), epsilon, rng)
+    atoms = coarsen(pooled, atom_budget(topics.shape[1], k), epsilon, rng, n_iter=0)
     alpha = _refit(sample, background, mixing.concentration)
     delta = (1 - share) * mixing.background_weight + share * sample.weights @ strays
     return Mixing(

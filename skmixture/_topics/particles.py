@@ -46,7 +46,7 @@ def _claim_words(
         step = _CHUNK // len(log_weights)
         runs = [slice(at, at + step) for at in range(0, len(block.weights), step)]
         block.memory["runs"] = [(block.counts[run], block.weights[run]) for run in runs]
-    words = padded_zeros(*table.shape, np.float32)
+    words = padded_zeros(len(table), len(log_weights), np.float32)
     documents, objective = np.zeros(len(log_weights)), 0.0
     for counts, weights in block.memory["runs"]:
         joint = project(counts, table)
@@ -104,7 +104,7 @@ def move_atoms(
 def split_atoms(
     atoms: np.ndarray, weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Split each atom toward its neighbours, which fills in curves and volumes alike."""
+    """Split each atom toward its neighbours, filling in curves and volumes alike."""
     gaps = np.linalg.norm(atoms[:, None] - atoms, axis=2)
     neighbours = np.argsort(gaps, axis=1, kind="stable")[:, 1 : _NEIGHBOURS + 1]
     # An atom that stands alone is a spike, and stays one.

@@ -6,7 +6,7 @@ MIN_PRIOR, MAX_PRIOR = 1e-4, 1e3
 
 
 def _harmonic(counts: np.ndarray, prior: np.ndarray | float) -> np.ndarray:
-    """Approximate digamma(prior + counts) - digamma(prior), for counts of at least 1."""
+    """Approximate digamma(prior + counts) - digamma(prior), for counts from 1 up."""
     return 1 / prior + np.log1p((counts - 1) / (prior + 0.5))
 
 

@@ -16,6 +16,7 @@ from skmixture._topics.start import rotated_shares
 from skmixture._topics.sweep import Tables
 
 _CLEAR_GAP = 3.0
+_TRIAL_PASSES = 15
 
 
 def fit_topics(
@@ -63,13 +64,19 @@ def supported_rank(
     shown = draw_words(held.counts, rows, np.full(len(rows), 0.5), rng)
     hidden = held.counts - shown
 
+    settings = settings._replace(max_iter=_TRIAL_PASSES)
+
     def predictions(rank: int) -> np.ndarray:
         counts = fit_topics(training, subspace, rank, settings).counts
-        return _completion(
-            shown, hidden, counts, *settings.working_priors(training, rank)
-        )
+        alpha, eta = settings.working_priors(training, rank)
+        # Or surplus topics would win just by bringing more of the prior's counts.
+        priors = (eta, eta * len(values) / rank)
+        trials = [_completion(shown, hidden, counts, alpha, prior) for prior in priors]
+        return max(trials, key=lambda trial: held.weights @ trial)
 
-    ranks = sorted({sure, sure + 1, round((sure * len(values)) ** 0.5), len(values)})
+    ranks = sorted(
+        {sure, sure + (sure < 10), round((sure * len(values)) ** 0.5), len(values)}
+    )
     chosen, best = sure, predictions(sure)
     for rank in ranks[1:]:
         trial = predictions(rank)

@@ -9,7 +9,7 @@ _SOFTENING = 0.05  # of each word is spread evenly, since EM is slow to leave a 
 
 
 def _extreme_rows(points: np.ndarray) -> tuple[list[int], np.ndarray]:
-    """Pick rows by successive projection, with an orthonormal basis that follows them."""
+    """Pick rows by successive projection, and return their orthonormal basis too."""
     rank = points.shape[1]
     residuals = np.einsum("ij,ij->i", points, points)
     picked, axes = [], np.zeros((rank, rank), points.dtype)
@@ -45,18 +45,9 @@ def rotated_shares(vectors: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
     size = max(_ROTATION_WORDS, 8 * vectors.shape[1])
     common = vectors[np.argsort(-frequencies, kind="stable")[:size]]
     _, rotation = _extreme_rows(common)
-    for _ in range(_ROTATION_STEPS):
+    for _ in range(min(_ROTATION_STEPS, 3 + 1200 // len(rotation))):
         left, _, right = np.linalg.svd(common.T @ np.maximum(common @ rotation, 0))
         rotation = left @ right
     loadings = np.maximum(vectors @ rotation, 0)
     loadings *= np.sqrt(frequencies, dtype=np.float32) @ loadings
     return _normalise(loadings) * (1 - _SOFTENING) + _SOFTENING / vectors.shape[1]
-
-
-def with_random_topics(
-    word_counts: np.ndarray, n_topics: int, rng: np.random.Generator
-) -> np.ndarray:
-    """Return faint, random counts from which unused topics can grow."""
-    return word_counts[:, None] * rng.exponential(
-        0.1 / n_topics, (len(word_counts), n_topics)
-    )

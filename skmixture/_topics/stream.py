@@ -18,19 +18,24 @@ _EARLY_DOCUMENTS, _EARLY_WORDS_A_TOPIC, _EARLY_NONZEROS = 2000, 1500, 400_000
 
 def absorb_batch(
     batch: Corpus,
-    old: np.ndarray,
-    old_totals: np.ndarray,
-    n_words: int,
-    factors: tuple[float, float],
+    word_counts: np.ndarray,
+    keep: float,
+    gain: float,
     priors: tuple[float, float],
+    rng: np.random.Generator,
 ) -> tuple[np.ndarray, float]:
     """Share out a batch's words, and return those words' new counts by topic.
 
-    `old` has the batch's words alone; `old_totals` and `n_words` cover every word.
-    Each word's total becomes keep·old + gain·batch, for `factors` (keep, gain).
+    `word_counts` is features x topics. Each word's total becomes keep·old + gain·batch.
     Also returns the batch's log-likelihood per word before the update.
     """
-    (keep, gain), (alpha, eta), k = factors, priors, old.shape[1]
+    (alpha, eta), old, k = priors, word_counts[batch.vocabulary], word_counts.shape[1]
+    old_totals = np.ones(len(word_counts), np.float32) @ word_counts
+    if (unused := old_totals == 0).any():  # give them faint counts from which to grow
+        faint = rng.exponential(0.1 / unused.sum(), (len(old), unused.sum()))
+        old[:, unused] = batch.word_counts[:, None] * faint
+        old_totals += unused * old.sum(axis=0)
+    n_words = max(int((word_counts[:, old_totals.argmax()] > 0).sum()), len(old))
     table = padded(old, np.float32)
     ones = np.ones(len(table), np.float32)
     tables = describe_topics(table, old_totals + n_words * eta, alpha, eta, 0)

@@ -221,7 +221,7 @@ def _sweep(
                 start = load(pushed, here + lane) + load(alpha, lane)
                 store(scratch, document + lane, start)
                 store(scratch, fresh + lane, zero)
-            first, last = np.int64(starts[row]), np.int64(starts[row + 1])
+            first, last = starts[row], starts[row + 1]
             while first < last:
                 size = min(WIDTH, last - first)
                 store(scratch, sizes, zero)

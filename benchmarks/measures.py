@@ -1,0 +1,89 @@
+"""The error of the learned mixing measure, beside LDA's.
+
+Run as ``python -m benchmarks.measures``. LDA is tomotopy's, with the better of its
+fitted Dirichlet and its documents' estimates.
+"""
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from benchmarks._peers import fit_ours, fit_tomotopy
+from benchmarks._report import geometric_mean, report, save_figure
+from skmixture import MixingMeasure
+from skmixture.datasets import make_mixture
+from skmixture.metrics import transport_distance
+from skmixture.plot import MixingMeasureDisplay
+
+SHAPES = [("ring", 0), ("curve", 0), ("blobs", 0), ("dirichlet", 0.2), ("dirichlet", 1)]
+SIZES = [(3, 10, 20_000), (3, 40, 10_000), (4, 20, 10_000)]  # topics, words, documents
+DRAWS = 1500
+
+
+def lda_measures(X, k):
+    model, topics, seconds = fit_tomotopy(X, k)
+    drawn = np.random.default_rng(0).dirichlet(model.alpha, DRAWS)
+    estimates = np.array([document.get_topic_dist() for document in model.docs])
+    return [
+        MixingMeasure(p, components=topics) for p in (drawn, estimates[:DRAWS])
+    ], seconds
+
+
+def compare(seed, shape, concentration, k, n_words, n_samples):
+    X, truth = make_mixture(
+        n_samples,
+        300,
+        k,
+        shape=shape,
+        concentration=concentration or 1,
+        n_words=n_words,
+        n_atoms=DRAWS,
+        random_state=seed,
+    )
+    model, _, seconds = fit_ours(X, k)
+    measures, lda_seconds = lda_measures(X, k)
+    ours = transport_distance(truth, model.mixing_measure_)
+    lda = min(transport_distance(truth, measure) for measure in measures)
+    return {
+        "truth": f"{shape} {concentration or ''}".strip(),
+        "topics": k,
+        "words": n_words,
+        "documents": n_samples,
+        "error": ours,
+        "LDA's": lda,
+        "ratio": ours / lda,
+        "speed-up": lda_seconds / seconds,
+    }
+
+
+def draw_ring():
+    X, truth = make_mixture(20_000, shape="ring", n_words=20)
+    fitted = MixingMeasureDisplay.from_estimator(fit_ours(X, 3)[0])
+    lda = lda_measures(X, 3)[0][1]
+    panels = {
+        "The truth": (truth.coordinates, truth.weights),
+        "LDA's documents": (lda.coordinates, lda.weights),
+        "skmixture's measure": (fitted.proportions, fitted.weights),
+    }
+    figure = Figure(figsize=(10, 3.3), layout="constrained")
+    for axes, (title, atoms) in zip(figure.subplots(1, 3), panels.items(), strict=True):
+        MixingMeasureDisplay(*atoms, fitted.corners, []).plot(axes)
+        axes.set_title(title)
+        axes.margins(0.02)
+    return figure
+
+
+def main():
+    cases = [(*shape, *size) for shape in SHAPES for size in SIZES]
+    table = report(
+        "measures", [compare(100 + i, *case) for i, case in enumerate(cases)]
+    )
+    dirichlet = table.truth.str.startswith("dirichlet")
+    print(
+        f"other shapes, geometric mean: {geometric_mean(table.ratio[~dirichlet]):.3f}"
+    )
+    print(f"Dirichlet truths, worst: {table.ratio[dirichlet].max():.3f}")
+    save_figure("ring", draw_ring())
+
+
+if __name__ == "__main__":
+    main()
