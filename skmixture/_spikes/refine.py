@@ -95,7 +95,7 @@ def refine(
     """Improve the spikes until a pass gains less than `tol` nats for each parameter.
 
     The allowance for stray words finds groups but blurs their distributions, so the
-    last passes go without it. They go on only while spikes keep going.
+    last passes go without it. They end with the first that removes next to no spikes.
     """
     n_words, length = len(spikes.words), corpus.word_counts.sum() / corpus.word_size
     pseudocount = best_pseudocount(spikes, n_words)
