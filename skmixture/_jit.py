@@ -17,7 +17,10 @@ _OPTIONS: dict[str, Any] = {
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a part of a kernel into its callers, where constants specialise it."""
-    options = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
+    options: dict[str, Any] = _OPTIONS | {
+        "forceinline": True,
+        "no_cpython_wrapper": True,
+    }
     return numba.njit(**options)(function)
 
 

@@ -139,6 +139,15 @@ def weigh_evidence(
 
 
 @inlined
+def _own_in_row(
+    starts: np.ndarray, values: np.ndarray, row: int, usual: float
+) -> float:
+    """Let a lone word take out all of D, which makes its assignment exact."""
+    alone = starts[row + 1] - starts[row] == 1 and values[starts[row]] <= 1
+    return 1 / _TINY if alone else usual
+
+
+@inlined
 def _assign(
     words: np.ndarray,
     values: np.ndarray,
@@ -213,6 +222,7 @@ def _sweep(
     store(scratch, sums, spread(1, scratch))
     for row in range(len(starts) - 1):
         here, step = row * width, 0
+        of_row = _own_in_row(starts, values, row, own_document)
         while step < n_sweeps:
             adding = step == n_sweeps - 1 and len(out) > 0
             weight = weights[row] if adding else 0.0
@@ -234,7 +244,7 @@ def _sweep(
                             )
                 _assign(
                     words, values, first, size, word_topic, scale, alpha,
-                    eta, own, own_document, scratch, width,
+                    eta, own, of_row, scratch, width,
                 )  # fmt: skip
                 for place in range(size):
                     word = words[np.uint64(first + place)] * width
@@ -335,6 +345,7 @@ def _weigh(
     one, tiny = spread(1, scratch), spread(_TINY, scratch)
     for row in range(len(starts) - 1):
         here = row * width
+        of_row = _own_in_row(starts, values, row, own_document)
         for lane in range(0, width, WIDTH):
             start = load(latest, here + lane) + load(alpha, lane)
             store(scratch, WIDTH * width + lane, start)
@@ -342,7 +353,7 @@ def _weigh(
             size = min(WIDTH, starts[row + 1] - first)
             _assign(
                 words, values, first, size, word_topic, scale, alpha,
-                eta, own_word, own_document, scratch, width,
+                eta, own_word, of_row, scratch, width,
             )  # fmt: skip
             for place in range(size):
                 word, value = words[first + place] * width, values[first + place]
