@@ -167,11 +167,15 @@ class L1SphericalBasis(CountTransformer):
 
 
 def fit_basis(
-    owner: Any, corpus: Corpus, rng: np.random.Generator, min_rounds: int = MIN_ROUNDS
+    owner: Any,
+    corpus: Corpus,
+    n_axes: int,
+    rng: np.random.Generator,
+    min_rounds: int = MIN_ROUNDS,
 ) -> tuple[L1SphericalBasis, Subspace]:
     """Fit the basis of a mixture estimator, on the snapshots that it has prepared."""
-    basis = L1SphericalBasis()
-    basis.set_params(**{name: getattr(owner, name) for name in basis.get_params()})
+    shared = ("epsilon", "aperture", "n_jobs", "random_state")
+    basis = L1SphericalBasis(n_axes, **{name: getattr(owner, name) for name in shared})
     for name in {"n_features_in_", "feature_names_in_"} & vars(owner).keys():
         setattr(basis, name, getattr(owner, name))
     return basis, basis._fit_corpus(corpus, rng, min_rounds)

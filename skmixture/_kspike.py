@@ -1,6 +1,5 @@
 """The mixture of k spikes (LRSS §6): clustering with one topic for each document."""
 
-import copy
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -10,8 +9,8 @@ from scipy import sparse
 from scipy.special import logsumexp, softmax
 
 from skmixture._basis import fit_basis
-from skmixture._data.blocks import map_rows, threads
-from skmixture._data.corpus import Corpus, corpus_in_memory
+from skmixture._data.blocks import Block, map_rows, threads
+from skmixture._data.corpus import Corpus
 from skmixture._data.draw import Sources
 from skmixture._data.validate import check_option, is_dask_array
 from skmixture._measure import MixingMeasure
@@ -20,16 +19,14 @@ from skmixture._moments.slices import (
     require_long_documents,
     spikes_from_slices,
 )
-from skmixture._moments.subspace import Subspace
 from skmixture._progress import Progress
 from skmixture._spikes.counts import Smoothing, Spikes, best_pseudocount
 from skmixture._spikes.flat import try_flats
-from skmixture._spikes.online import THICK, absorb, is_short, needs_second_start, tidy
+from skmixture._spikes.online import THICK, absorb, is_early, tidy
 from skmixture._spikes.refine import Fit, refine
 from skmixture._spikes.start import basis_size, given_start, spectral_start
 from skmixture._streaming import Step, StreamingMixtureEstimator
 from skmixture._topics.posterior import blend, dirichlet_posterior
-from skmixture._topics.stream import early_rows, match_topics
 from skmixture._topics.sweep import Tables
 
 _USUAL_PASSES = 12
@@ -302,23 +299,10 @@ class KSpikeMixtureEstimator(StreamingMixtureEstimator):
         self._store_counts(corpus, table, self.topic_word_prior_)
         self._store_measure(sizes)
         self._record_convergence(fit.n_iter, fit.converged)
-        self.early_counts_: Any = None
-        self.early_weights_: Any = None
-        unguided = stream and self.solver == "auto" and self.init is None
-        if unguided and needs_second_start(corpus, spikes):
-            rows = early_rows(corpus, self.n_features_in_, rng)
-            self.early_counts_, self.early_weights_ = rows.counts, rows.weights
-
-    def _fit_basis(
-        self, corpus: Corpus, n_axes: int, rng: np.random.Generator
-    ) -> Subspace:
-        owner = copy.copy(self).set_params(n_components=n_axes)
-        self.basis_, subspace = fit_basis(owner, corpus, rng)
-        return subspace
 
     def _solve_programmes(self, corpus: Corpus, rng: np.random.Generator) -> Fit:
         require_long_documents(corpus, self.n_components)
-        subspace = self._fit_basis(corpus, self.n_components, rng)
+        self.basis_, subspace = fit_basis(self, corpus, self.n_components, rng)
         components, weights = spikes_from_slices(
             corpus, subspace, self.n_components, self.epsilon, rng
         )
@@ -328,7 +312,7 @@ class KSpikeMixtureEstimator(StreamingMixtureEstimator):
         self, corpus: Corpus, rng: np.random.Generator, stream: bool
     ) -> Fit:
         k, initial = self.n_components, self._initial_components(corpus)
-        subspace = self._fit_basis(corpus, basis_size(k), rng)
+        self.basis_, subspace = fit_basis(self, corpus, basis_size(k), rng)
         progress = Progress(
             self.verbose, type(self).__name__, min(self.max_iter, _USUAL_PASSES)
         )
@@ -362,13 +346,8 @@ class KSpikeMixtureEstimator(StreamingMixtureEstimator):
         )
         self._store_measure(self.weights_[order] * self.effective_documents_)
 
-    def _conclude(self, corpus: Corpus, rng: np.random.Generator) -> None:
-        if self.init is None:
-            order = np.argsort(-self.weights_, kind="stable")
-            self._set_counts(
-                self.word_counts_.T.take(order, axis=1), self.topic_word_prior_
-            )
-            self._store_measure(self.weights_[order] * self.effective_documents_)
+    def _is_early(self, rows: Block) -> bool:
+        return is_early(rows, self.n_components_)
 
     def _update(self, batch: Corpus, step: Step, rng: np.random.Generator) -> float:
         k, sizes = self.n_components, self.weights_ * self.effective_documents_
@@ -392,25 +371,7 @@ class KSpikeMixtureEstimator(StreamingMixtureEstimator):
         table, new_sizes = given.in_slots(k)
         self._blend_counts(batch, table, step, self.topic_word_prior_)
         self._store_measure(step.keep * sizes + step.gain * new_sizes)
-        if self.early_counts_ is not None:
-            self._gather_early(batch, rng)
         return objective
-
-    def _gather_early(self, batch: Corpus, rng: np.random.Generator) -> None:
-        """Add a batch to the early rows, and start again once they are enough."""
-        added = early_rows(batch, self.n_features_in_, rng)
-        counts = sparse.vstack([self.early_counts_, added.counts], format="csr")
-        # Without the stream's forgetting: leaving out needs whole documents.
-        weights = np.append(self.early_weights_, added.weights)
-        self.early_counts_, self.early_weights_ = counts, weights
-        if is_short(len(weights), counts.nnz):
-            return
-        before = self.components_
-        with threads(self.n_jobs) as thread_map:
-            corpus = corpus_in_memory(counts, weights, None, rng, thread_map)
-            self._fit_corpus(corpus, rng, stream=True)
-        self._reorder(match_topics(before, self.components_))
-        self.early_counts_ = self.early_weights_ = None
 
     def _draw_sources(
         self, lengths: np.ndarray, rng: np.random.Generator

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from skmixture._basis import fit_basis
 from skmixture._data.blocks import Block, ThreadMap, map_rows, one_blas_thread, threads
-from skmixture._data.corpus import Corpus, corpus_in_memory, split_sample
+from skmixture._data.corpus import Corpus, split_sample
 from skmixture._data.draw import Sources, draw_from_atoms
 from skmixture._data.rows import row_sums
 from skmixture._data.validate import check_number, check_option
@@ -37,7 +37,7 @@ from skmixture._topics.refine import (
     refine_topics,
 )
 from skmixture._topics.start import anchor_shares
-from skmixture._topics.stream import absorb_batch, early_rows, is_early, match_topics
+from skmixture._topics.stream import absorb_batch, is_early
 
 _EIGEN_ROUNDS = 7  # the start uses the spare eigenvectors, which settle last
 
@@ -152,8 +152,6 @@ class SnapshotMixtureEstimator(StreamingMixtureEstimator):
     """
 
     __module__ = "skmixture"
-    early_counts_: Any
-    early_weights_: Any
 
     def __init__(
         self,
@@ -206,15 +204,14 @@ class SnapshotMixtureEstimator(StreamingMixtureEstimator):
     def _fit_corpus(
         self, corpus: Corpus, rng: np.random.Generator, stream: bool
     ) -> None:
-        self.basis_, subspace = fit_basis(self, corpus, rng, _EIGEN_ROUNDS)
+        self.basis_, subspace = fit_basis(
+            self, corpus, self.n_components, rng, _EIGEN_ROUNDS
+        )
         with threads(self.n_jobs) as thread_map:
             topics = self._fit_topics(corpus, subspace, rng, stream, thread_map)
         self.n_components_ = topics.counts.shape[1]
         self._store_topics(corpus, topics.counts, rng)
         self._record_convergence(topics.n_iter, topics.converged)
-        self.early_counts_ = self.early_weights_ = None
-        if stream and self.init is None:
-            self._keep_early(early_rows(corpus, self.n_features_in_, rng))
 
     def _store_topics(
         self, corpus: Corpus, counts: np.ndarray, rng: np.random.Generator
@@ -228,8 +225,7 @@ class SnapshotMixtureEstimator(StreamingMixtureEstimator):
         self.word_size_ = 1.0 if self.doc_topic_prior else float(corpus.word_size)
         with threads(self.n_jobs) as thread_map:
             self._store_mixing(self._fit_mixing(corpus, rng, thread_map))
-        if self.init is None:
-            self._reorder(np.argsort(-self.weights_, kind="stable"))
+        self._order_by_weight()
 
     def _conclude(self, corpus: Corpus, rng: np.random.Generator) -> None:
         counts = self.word_counts_.T[corpus.vocabulary, : self.n_components_]
@@ -320,14 +316,8 @@ class SnapshotMixtureEstimator(StreamingMixtureEstimator):
         self.word_counts_ = self.word_counts_.T.take(order, axis=1).T
         self._store_mixing(self._mixing().reorder(order))
 
-    def _keep_early(self, rows: Block) -> bool:
-        """Hold on to the rows so far if the stream is still short; say if it is."""
-        counts = rows.counts
-        n_words = np.ceil(counts.data).sum()
-        early = is_early(counts.shape[0], n_words, counts.nnz, self.n_components)
-        self.early_counts_ = counts if early else None
-        self.early_weights_ = rows.weights if early else None
-        return early
+    def _is_early(self, rows: Block) -> bool:
+        return is_early(rows, self.n_components)
 
     def _update(self, batch: Corpus, step: Step, rng: np.random.Generator) -> float:
         self.n_components_ = self.n_components  # unused topics may now find words
@@ -347,24 +337,7 @@ class SnapshotMixtureEstimator(StreamingMixtureEstimator):
                 self.n_components, float(self.doc_topic_prior)
             )
         self._store_mixing(mixing)
-        if self.early_counts_ is not None:
-            added = early_rows(batch, self.n_features_in_, rng)
-            rows = Block(
-                sparse.vstack([self.early_counts_, added.counts], format="csr"),
-                np.append(step.keep * self.early_weights_, step.gain * added.weights),
-            )
-            if not self._keep_early(rows):
-                self._start_again(rows, rng)
         return objective
-
-    def _start_again(self, rows: Block, rng: np.random.Generator) -> None:
-        """Replace a start from the first batch by one from all the early rows."""
-        before = self.components_
-        with threads(self.n_jobs) as thread_map:
-            corpus = corpus_in_memory(rows.counts, rows.weights, None, rng, thread_map)
-            self._fit_corpus(corpus, rng, stream=True)
-        self._reorder(match_topics(before, self.components_))
-        self.early_counts_ = self.early_weights_ = None
 
     def _update_counts(
         self, batch: Corpus, step: Step, rng: np.random.Generator

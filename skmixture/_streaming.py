@@ -8,16 +8,19 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
+from scipy.optimize import linear_sum_assignment
 
 from skmixture._base import BaseMixtureEstimator
 from skmixture._basis import MAX_COMPONENTS
-from skmixture._data.blocks import Lanes
-from skmixture._data.corpus import Corpus, as_corpus, split_batches
+from skmixture._data.blocks import Block, Lanes, threads
+from skmixture._data.corpus import Corpus, as_corpus, corpus_in_memory, split_batches
 from skmixture._data.rows import keep_columns, used_columns
 from skmixture._data.validate import MAX_INDEX, check_counts, check_number, check_option
 from skmixture._progress import Progress
+from skmixture._refine.smoothing import smooth_counts
 
 _START_ROWS, _START_PASSES = 5000, 100
+_EARLY_NONZEROS = 400_000
 
 
 class Step(NamedTuple):
@@ -32,33 +35,11 @@ class Step(NamedTuple):
     gain: float
 
 
-def smooth_counts(word_counts: np.ndarray, prior: float) -> np.ndarray:
-    """Turn counts, components x words, into strictly positive distributions.
-
-    Words that no component has seen share one small mass, at most the Good-Turing
-    estimate. A component without counts becomes the corpus's own distribution.
-    """
-    sizes = word_counts.sum(axis=1, dtype=float)
-    by_word = np.ones(len(sizes), word_counts.dtype) @ word_counts
-    unseen = by_word == 0
-    n_unseen = int(unseen.sum())
-    n_seen = len(unseen) - n_unseen
-    rare = 1 + np.count_nonzero(by_word < 1.5) - n_unseen
-    odds = min(prior * n_unseen * np.count_nonzero(sizes), rare) / sizes.sum()
-    unseen_mass = min(odds / (1 + odds), 0.5)
-    components = np.add(word_counts, prior, dtype=float)
-    if not sizes.all():
-        components[sizes == 0] += by_word
-        sizes[sizes == 0] = by_word.sum(dtype=float)
-    components *= ((1 - unseen_mass) / (sizes + n_seen * prior))[:, None]
-    components[:, unseen] = unseen_mass / max(n_unseen, 1)
-    return components
-
-
 class StreamingMixtureEstimator(BaseMixtureEstimator):
     """A mixture whose components are smoothed word counts that a stream updates."""
 
     n_components: int
+    solver: str
     init: ArrayLike | None
     learning_method: str
     batch_size: int
@@ -67,6 +48,8 @@ class StreamingMixtureEstimator(BaseMixtureEstimator):
     verbose: int
     word_counts_: np.ndarray
     weights_: np.ndarray
+    early_counts_: Any
+    early_weights_: Any
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -95,9 +78,21 @@ class StreamingMixtureEstimator(BaseMixtureEstimator):
         """Do as `_update`, but within `fit`, where `_conclude` will follow."""
         return self._update(batch, step, rng)
 
-    @abstractmethod
     def _conclude(self, corpus: Corpus, rng: np.random.Generator) -> None:
-        """End an online `fit`: finish from the counts, and order the components."""
+        """End an online `fit`."""
+        self._order_by_weight()
+
+    @abstractmethod
+    def _is_early(self, rows: Block) -> bool:
+        """Tell whether a stream that has brought only these rows should start again."""
+
+    @abstractmethod
+    def _reorder(self, order: np.ndarray) -> None:
+        """Put the fitted components in the given order."""
+
+    def _order_by_weight(self) -> None:
+        if self.init is None:
+            self._reorder(np.argsort(-self.weights_, kind="stable"))
 
     def _initial_components(self, corpus: Corpus) -> np.ndarray | None:
         """Return `init` as words x components distributions on the corpus's words."""
@@ -117,7 +112,7 @@ class StreamingMixtureEstimator(BaseMixtureEstimator):
     def _set_counts(self, table: np.ndarray, prior: float) -> None:
         """Set `word_counts_` and `components_` from a features x components table."""
         self.word_counts_ = table.T
-        self.components_ = smooth_counts(self.word_counts_, prior)
+        self.components_ = smooth_counts(table, prior).T
 
     def _store_counts(
         self, corpus: Corpus, word_counts: np.ndarray, prior: float
@@ -212,14 +207,61 @@ class StreamingMixtureEstimator(BaseMixtureEstimator):
         ):
             if first:
                 self._start(batch, rng, stream=True)
+                if self.init is None and self.solver == "auto":
+                    self._hold_early(self._widen(batch, rng))
             else:
-                self._step(self._update, batch, rng)
+                fair = batch.n_documents / (batch.n_documents + self.n_documents_)
+                step, _ = self._step(self._update, batch, rng)
+                if self.early_counts_ is not None:
+                    self._gather_early(batch, step.share / fair, rng)
         return self
 
     def _start(self, corpus: Corpus, rng: np.random.Generator, stream: bool) -> None:
         self._fit_corpus(corpus, rng, stream)
         self.n_documents_ = self.effective_documents_ = float(corpus.n_documents)
         self.n_batch_iter_ = 1
+        self.early_counts_ = self.early_weights_ = None
+
+    def _widen(self, batch: Corpus, rng: np.random.Generator) -> Block:
+        """Return a bounded sample of a batch, over all the columns of X."""
+        sample = batch.sample(_EARLY_NONZEROS, _EARLY_NONZEROS, rng)
+        counts, shape = sample.counts, (len(sample.weights), self.n_features_in_)
+        columns = batch.vocabulary[counts.indices].astype(np.int32)
+        return Block(
+            sparse.csr_array((counts.data, columns, counts.indptr), shape),
+            sample.weights,
+        )
+
+    def _hold_early(self, rows: Block) -> bool:
+        """Keep a stream's rows if it is still short, and say whether it is."""
+        early = rows.counts.nnz < _EARLY_NONZEROS and self._is_early(rows)
+        self.early_counts_ = rows.counts if early else None
+        self.early_weights_ = rows.weights if early else None
+        return early
+
+    def _gather_early(
+        self, batch: Corpus, rate: float, rng: np.random.Generator
+    ) -> None:
+        """Add to the early rows; once they are enough, start again from them all.
+
+        That weighs them alike, so it is given up if the batch's learning `rate`,
+        relative to an equal share, shows that the user wants nothing of the kind.
+        """
+        if rate < 0.1 or self.learning_decay < 0.5:
+            self.early_counts_ = self.early_weights_ = None
+            return
+        added = self._widen(batch, rng)
+        counts = sparse.vstack([self.early_counts_, added.counts], format="csr")
+        weights = np.append(self.early_weights_, added.weights)
+        if self._hold_early(Block(counts, weights)):
+            return
+        before = np.sqrt(self.components_)
+        with threads(self.n_jobs) as thread_map:
+            corpus = corpus_in_memory(counts, weights, None, rng, thread_map)
+            self._fit_corpus(corpus, rng, stream=True)
+        self.effective_documents_ = float(corpus.n_documents)
+        likeness = before @ np.sqrt(self.components_).T
+        self._reorder(linear_sum_assignment(likeness, maximize=True)[1])
 
     def _step(
         self,
@@ -227,7 +269,7 @@ class StreamingMixtureEstimator(BaseMixtureEstimator):
         batch: Corpus,
         rng: np.random.Generator,
         most: float = np.inf,
-    ) -> float:
+    ) -> tuple[Step, float]:
         """Update by a batch, leaving the counts worth at most `most` documents."""
         old, new = self.effective_documents_, float(batch.n_documents)
         share = (
@@ -240,7 +282,7 @@ class StreamingMixtureEstimator(BaseMixtureEstimator):
         self.n_documents_ += new
         self.effective_documents_ = size
         self.n_batch_iter_ += 1
-        return objective
+        return step, objective
 
     def _fit_online(self, corpus: Corpus, rng: np.random.Generator) -> None:
         """Start from a sample, then pass over the corpus in batches."""
@@ -258,7 +300,7 @@ class StreamingMixtureEstimator(BaseMixtureEstimator):
         while n_passes < self.max_iter and not converged:
             objective = 0.0
             for batch in split_batches(corpus, self.batch_size, rng):
-                gained = self._step(
+                _, gained = self._step(
                     self._update_counts, batch, rng, most=corpus.n_documents
                 )
                 objective += gained * batch.word_counts.sum() / corpus.word_counts.sum()

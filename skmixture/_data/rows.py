@@ -6,7 +6,7 @@ from scipy import sparse
 from skmixture._jit import kernel
 from skmixture._simd import WIDTH, load, padded_zeros, spread, store
 
-_MAX_COPIES = 2**20  # of repeated rows, thinned one by one
+_MAX_COPIED = 2**22  # nonzeros in the snapshots of repeated rows
 _HYPERGEOMETRIC_LIMIT = 10**9  # numpy's, for each of the two kinds in the urn
 
 
@@ -161,7 +161,8 @@ def thin(
     """
     if aperture is None or not (long := (lengths := row_sums(counts)) > aperture).any():
         return counts, weights
-    rate = min(1.0, (_MAX_COPIES + long.sum()) / weights[long].sum())
+    sizes = np.minimum(np.diff(counts.indptr)[long], aperture)
+    rate = min(1.0, (_MAX_COPIED + sizes.sum()) / (weights[long] * sizes).sum())
     copies = np.ceil(weights[long] * rate).astype(int)
     rows = np.repeat(np.flatnonzero(long), copies)
     snapshots = draw_words(counts, rows, aperture / lengths[rows], rng)

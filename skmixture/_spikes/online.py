@@ -5,7 +5,7 @@ from scipy import sparse
 
 from skmixture._data.blocks import Block
 from skmixture._data.corpus import Corpus
-from skmixture._data.rows import row_sums
+from skmixture._data.rows import row_sums, used_columns
 from skmixture._simd import padded
 from skmixture._spikes.assign import NO_PAIRS, assign
 from skmixture._spikes.counts import Smoothing, Spikes
@@ -20,19 +20,15 @@ _MAX_BIRTHS = 64  # in one batch
 _MIN_CLAIM = 1.5  # documents of its batch that a new spike must explain best
 _MAX_PASSES = 8
 _FORGOTTEN = 0.25  # documents
-_EARLY_ROWS, _EARLY_NONZEROS = 3000, 400_000
+_EARLY_ROWS = 3000
 _WELL_KNOWN = 5  # a spike's mean count for each word
 
 
-def is_short(n_rows: int, n_nonzeros: int) -> bool:
-    """Tell whether a stream so far is short enough to keep, and to want more."""
-    return n_rows < _EARLY_ROWS and n_nonzeros < _EARLY_NONZEROS
-
-
-def needs_second_start(first_batch: Corpus, spikes: Spikes) -> bool:
-    """Tell whether spikes from a first batch may be too poor for updates to mend."""
-    thin = spikes.lengths.mean() < _WELL_KNOWN * len(spikes.words)
-    return thin and is_short(first_batch.n_rows, first_batch.n_nonzeros)
+def is_early(rows: Block, n_spikes: int) -> bool:
+    """Tell whether spikes from these rows may be too poor for updates to mend."""
+    n_words, vocabulary = np.ceil(rows.counts.data).sum(), used_columns(rows.counts)
+    thin = n_words < _WELL_KNOWN * n_spikes * len(vocabulary)
+    return thin and len(rows.weights) < _EARLY_ROWS
 
 
 def tidy(spikes: Spikes, batch: Corpus, smoothing: Smoothing) -> Spikes:

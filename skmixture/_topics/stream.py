@@ -1,8 +1,6 @@
 """Taking one batch of a stream into the topics."""
 
 import numpy as np
-from scipy import sparse
-from scipy.optimize import linear_sum_assignment
 
 from skmixture._data.blocks import Block
 from skmixture._data.corpus import Corpus
@@ -13,7 +11,7 @@ _PASSES = 3
 # Early words were shared out between worse topics, so a word's shares follow its
 # latest occurrences this many times faster than its total does.
 _RECENCY = 4.0
-_EARLY_DOCUMENTS, _EARLY_WORDS_A_TOPIC, _EARLY_NONZEROS = 2000, 1500, 400_000
+_EARLY_ROWS, _EARLY_WORDS_A_TOPIC = 2000, 1500
 
 
 def absorb_batch(
@@ -56,25 +54,7 @@ def absorb_batch(
     return kept[:, :k], objective / batch.word_counts.sum()
 
 
-def is_early(
-    n_documents: float, n_words: float, n_nonzeros: int, n_topics: int
-) -> bool:
-    """Tell whether a stream is still too short to have given a good start."""
-    short = n_documents < _EARLY_DOCUMENTS or n_words < _EARLY_WORDS_A_TOPIC * n_topics
-    return short and n_nonzeros < _EARLY_NONZEROS
-
-
-def early_rows(batch: Corpus, n_features: int, rng: np.random.Generator) -> Block:
-    """Return a bounded sample of a batch, over all the columns of X."""
-    sample = batch.sample(_EARLY_NONZEROS, _EARLY_NONZEROS, rng)
-    counts = sample.counts
-    columns = batch.vocabulary[counts.indices].astype(np.int32)
-    wide = sparse.csr_array(
-        (counts.data, columns, counts.indptr), (counts.shape[0], n_features)
-    )
-    return Block(wide, sample.weights)
-
-
-def match_topics(old: np.ndarray, new: np.ndarray) -> np.ndarray:
-    """Return the order of the rows of `new` that best follows those of `old`."""
-    return linear_sum_assignment(np.sqrt(old) @ np.sqrt(new).T, maximize=True)[1]
+def is_early(rows: Block, n_topics: int) -> bool:
+    """Tell whether a stream's rows are still too few to have given a good start."""
+    n_words = np.ceil(rows.counts.data).sum()
+    return len(rows.weights) < _EARLY_ROWS or n_words < _EARLY_WORDS_A_TOPIC * n_topics
