@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache, reduce
 from itertools import pairwise
-from threading import Lock
 from typing import Any, Protocol
 
 import joblib
@@ -69,32 +68,9 @@ def _native_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-class _BlasPin:
-    """Holds BLAS to one thread, since its sums vary with the thread count.
-
-    The limit is process-wide, so it is lifted only when its last user has left.
-    """
-
-    def __init__(self) -> None:
-        self.lock, self.users = Lock(), 0
-
-    def __enter__(self) -> None:
-        with self.lock:
-            if not self.users:
-                self.limit = _native_pools().limit(limits=1, user_api="blas")
-            self.users += 1
-
-    def __exit__(self, *error: object) -> None:
-        with self.lock:
-            self.users -= 1
-            if not self.users:
-                self.limit.restore_original_limits()
-
-
-@cache
-def one_blas_thread() -> _BlasPin:
-    """Return the context in which BLAS gives the same sums on any number of cores."""
-    return _BlasPin()
+def one_blas_thread() -> Any:
+    """Pin BLAS while in this context, since its sums vary with the thread count."""
+    return _native_pools().limit(limits=1, user_api="blas")
 
 
 def _count_threads(n_jobs: int | None) -> int:
