@@ -59,6 +59,11 @@ class L1SphericalBasis(CountTransformer):
     feature_names_in_ : ndarray of shape (n_features,)
         Their names, if they were all strings.
 
+    References
+    ----------
+    LRSS: Li, Rabani, Schulman and Swamy, "Learning arbitrary statistical mixtures of
+    discrete distributions".
+
     Examples
     --------
     >>> from skmixture import L1SphericalBasis
@@ -133,10 +138,8 @@ class L1SphericalBasis(CountTransformer):
         self.word_shares_[corpus.vocabulary] = subspace.copies
         self.mean_ = np.zeros(self.n_components)
         self.mean_[: self.n_components_] = (corpus.frequencies / roots) @ axes
-        if self.n_components_ == len(subspace.values):
-            return subspace
-        values = subspace.values[: self.n_components_]
-        return subspace._replace(vectors=axes, values=values, spare=axes[:, :0])
+        uncut = self.n_components_ == len(subspace.values)
+        return subspace if uncut else subspace.within(axes)
 
     def transform(self, X: Any) -> np.ndarray:
         """Return the coordinates of each row's word frequencies.

@@ -18,7 +18,7 @@ from skmixture._coins.columns import (
     warn_if_trials,
 )
 from skmixture._coins.doubts import atom_doubts, widen_around_atoms
-from skmixture._coins.frequencies import (
+from skmixture._coins.moment_solvers import (
     bernstein_prior,
     empirical_prior,
     moment_prior,
@@ -117,6 +117,11 @@ class CoinMixtureEstimator(BaseMixtureEstimator):
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)
         Their names, if they were all strings.
+
+    References
+    ----------
+    LRSS: Li, Rabani, Schulman and Swamy, "Learning arbitrary statistical mixtures of
+    discrete distributions".
 
     Examples
     --------
@@ -369,7 +374,10 @@ class CoinMixtureEstimator(BaseMixtureEstimator):
         # A spike at the threshold does not exceed it, however its angle was rounded.
         angle = to_angle(np.array(threshold, float)) * (1 + 1e-14)
         query = Query(threshold=float(angle))
-        return self._by_rows(lambda counts: self._posterior(counts, query).tail, X)
+        return self._by_rows(partial(self._tail, query), X)
+
+    def _tail(self, query: Query, counts: sparse.csr_array) -> np.ndarray:
+        return self._posterior(counts, query).tail
 
     def sample(
         self, n_samples: int = 1, n_words: ArrayLike = 100, random_state: Any = None

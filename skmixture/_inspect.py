@@ -38,6 +38,15 @@ def topics_of(model: Any) -> np.ndarray:
     return components / np.maximum(components.sum(axis=1, keepdims=True), 1e-300)
 
 
+def topic_weights(model: Any) -> np.ndarray:
+    """Return how much of the corpus each row of `components_` accounts for."""
+    if hasattr(model, "biases_"):  # a coin model's weights are those of its atoms
+        return model.weights_ @ model.mixing_measure_.coordinates
+    return (
+        model.weights_ if hasattr(model, "weights_") else model.components_.sum(axis=1)
+    )
+
+
 def largest(scores: np.ndarray, count: int) -> np.ndarray:
     """Index the largest scores of each row, falling, with ties in order."""
     cuts = np.partition(scores, -min(count, scores.shape[1]))[
@@ -59,7 +68,7 @@ def rank_words(
     before, model = split_pipeline(estimator)
     topics = scores = topics_of(model)
     if relevance < 1:
-        overall = np.average(topics, axis=0, weights=getattr(model, "weights_", None))
+        overall = np.average(topics, axis=0, weights=topic_weights(model))
         scores = topics / np.maximum(overall, 1e-300) ** (1 - relevance)
     if vocabulary is None and before is not None:
         vocabulary = before.get_feature_names_out()

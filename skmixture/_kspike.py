@@ -48,7 +48,7 @@ class KSpikeMixtureEstimator(StreamingMixtureEstimator):
     solver : {"auto", "lp"}, default="auto"
         "auto" starts from clusters in the spectral basis and refines their
         likelihood. "lp" is the algorithm of LRSS §6: it serves up to 5 spikes, needs
-        20k documents of 2k - 1 words or more, and does not iterate.
+        20 documents of 2k - 1 words or more a spike, and does not iterate.
     aperture : int, default=None
         The most words that one document contributes to `fit`.
     epsilon : float, default=0.02
@@ -113,6 +113,11 @@ class KSpikeMixtureEstimator(StreamingMixtureEstimator):
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)
         Their names, if they were all strings.
+
+    References
+    ----------
+    LRSS: Li, Rabani, Schulman and Swamy, "Learning arbitrary statistical mixtures of
+    discrete distributions".
 
     Examples
     --------
@@ -363,13 +368,14 @@ class KSpikeMixtureEstimator(StreamingMixtureEstimator):
             )
             self.topic_word_prior_ = best_pseudocount(spikes, n_words, _HEAVIEST_WORD)
             held, sizes = spikes.in_slots(k)
-            self.word_counts_ = held.T
         lengths = (np.ones(len(held), np.float32) @ held).astype(float)
         old = Spikes.from_table(held[batch.vocabulary], sizes)
         old = old._replace(lengths=lengths).keep(sizes > 0)
         given, objective = absorb(batch, old, k, smoothing, rng)
         table, new_sizes = given.in_slots(k)
-        self._blend_counts(batch, table, step, self.topic_word_prior_)
+        blended = held * np.float32(step.keep)
+        blended[batch.vocabulary] += np.float32(step.gain) * table
+        self._set_counts(blended, self.topic_word_prior_)
         self._store_measure(step.keep * sizes + step.gain * new_sizes)
         return objective
 

@@ -94,16 +94,17 @@ class MixingMeasure:
     @property
     def atoms(self) -> np.ndarray:
         """The distributions over words, of shape (n_atoms, n_words), built anew."""
-        return self._build(slice(None))
+        return self.build(slice(None))
 
-    def _build(self, which: slice | np.ndarray) -> np.ndarray:
+    def build(self, which: slice | np.ndarray) -> np.ndarray:
+        """Return ``atoms[which]`` without building the other atoms."""
         points = self.coordinates[which]
         return onto_simplex(
             points if self.components is None else points @ self.components
         )
 
-    def _chunks(self) -> list[slice]:
-        """Cut the atoms into runs that are small enough to build."""
+    def chunks(self) -> list[slice]:
+        """Return slices of the atoms, each small enough to `build` at once."""
         step = max(1, _CHUNK // self.n_words)
         return [
             slice(start, start + step) for start in range(0, len(self.weights), step)
@@ -112,8 +113,8 @@ class MixingMeasure:
     def mean(self) -> np.ndarray:
         """Return the expected distribution over words, of shape (n_words,)."""
         mean = np.zeros(self.n_words)
-        for chunk in self._chunks():
-            mean += self.weights[chunk] @ self._build(chunk)
+        for chunk in self.chunks():
+            mean += self.weights[chunk] @ self.build(chunk)
         return mean
 
     def sample(self, n: int = 1, random_state: Any = None) -> np.ndarray:
@@ -133,7 +134,7 @@ class MixingMeasure:
         """
         check_number(n, "n", 0, whole=True)
         rng = make_generator(random_state)
-        return self._build(rng.choice(len(self.weights), n, p=self.weights))
+        return self.build(rng.choice(len(self.weights), n, p=self.weights))
 
     def __repr__(self) -> str:
         return f"<MixingMeasure: {len(self.weights)} atoms over {self.n_words} words>"

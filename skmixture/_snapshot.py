@@ -98,7 +98,8 @@ class SnapshotMixtureEstimator(StreamingMixtureEstimator):
     weights_ : ndarray of shape (n_components,)
         The mean topic proportions of a document.
     n_components_ : int
-        The number of topics that the data support.
+        The number of topics that the data support. A `partial_fit` update opens
+        them all to new words, and sets it to `n_components`.
     mixing_measure_ : MixingMeasure
         The learned distribution of documents' word distributions.
     atom_topics_ : ndarray of shape (n_atoms, n_components)
@@ -135,6 +136,11 @@ class SnapshotMixtureEstimator(StreamingMixtureEstimator):
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)
         Their names, if they were all strings.
+
+    References
+    ----------
+    LRSS: Li, Rabani, Schulman and Swamy, "Learning arbitrary statistical mixtures of
+    discrete distributions".
 
     Examples
     --------

@@ -1,6 +1,7 @@
 """What the topic model and the spike model share: word counts, in batch or online."""
 
 import copy
+import warnings
 from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.optimize import linear_sum_assignment
+from sklearn.exceptions import ConvergenceWarning
 
 from skmixture._base import BaseMixtureEstimator
 from skmixture._basis import MAX_COMPONENTS
@@ -17,7 +19,7 @@ from skmixture._data.corpus import Corpus, as_corpus, corpus_in_memory, split_ba
 from skmixture._data.rows import keep_columns, used_columns
 from skmixture._data.validate import MAX_INDEX, check_counts, check_number, check_option
 from skmixture._progress import Progress
-from skmixture._refine.smoothing import smooth_counts
+from skmixture._shared.smoothing import smooth_counts
 
 _START_ROWS, _START_PASSES = 5000, 100
 _EARLY_NONZEROS = 400_000
@@ -55,6 +57,11 @@ class StreamingMixtureEstimator(BaseMixtureEstimator):
         super()._check_parameters()
         check_number(self.n_components, "n_components", 1, MAX_COMPONENTS, whole=True)
         check_option(self.learning_method, "learning_method", ["batch", "online"])
+        if self.learning_method == "online" and self.solver != "auto":
+            raise ValueError(
+                f"learning_method='online' needs solver='auto', got {self.solver!r}, "
+                "which does not iterate."
+            )
         check_number(self.batch_size, "batch_size", 1, whole=True)
         check_number(self.learning_decay, "learning_decay", 0, 1)
         check_number(self.learning_offset, "learning_offset", 0)
@@ -121,14 +128,6 @@ class StreamingMixtureEstimator(BaseMixtureEstimator):
         # Word by word in memory, since every later use gathers a few words.
         table = np.zeros((self.n_features_in_, self.n_components), np.float32)
         table[corpus.vocabulary, : word_counts.shape[1]] = word_counts
-        self._set_counts(table, prior)
-
-    def _blend_counts(
-        self, batch: Corpus, word_counts: np.ndarray, step: Step, prior: float
-    ) -> None:
-        """Update `word_counts_` and `components_` by a batch's words x components."""
-        table = self.word_counts_.T * np.float32(step.keep)
-        table[batch.vocabulary] += np.float32(step.gain) * word_counts
         self._set_counts(table, prior)
 
     def _known_words(
@@ -293,7 +292,8 @@ class StreamingMixtureEstimator(BaseMixtureEstimator):
             )
         sample = corpus.sample(max(self.batch_size, _START_ROWS), MAX_INDEX, rng)
         starter = copy.copy(self).set_params(max_iter=_START_PASSES, verbose=0)
-        starter._start(as_corpus(sample, corpus), rng, stream=False)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            starter._start(as_corpus(sample, corpus), rng, stream=False)
         self.__dict__.update(vars(starter) | self.get_params(deep=False))
         progress = Progress(self.verbose, type(self).__name__, min(self.max_iter, 5))
         best, n_passes, converged = -np.inf, 0, False

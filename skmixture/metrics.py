@@ -7,7 +7,8 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from skmixture._data.rows import draw_words, log_likelihoods
+from skmixture._data.products import log_likelihoods
+from skmixture._data.thinning import halve
 from skmixture._data.validate import check_counts, check_number, make_generator
 from skmixture._inspect import largest, split_pipeline, topics_of
 from skmixture._measure import MixingMeasure
@@ -61,10 +62,10 @@ def transport_distance(a: MixingMeasure, b: MixingMeasure) -> float:
             "Compare samples of them instead."
         )
     cost = np.empty((len(a.weights), len(b.weights)))
-    for rows in a._chunks():
-        atoms = a._build(rows)
-        for columns in b._chunks():
-            cost[rows, columns] = cdist(atoms, b._build(columns), "cityblock")
+    for rows in a.chunks():
+        atoms = a.build(rows)
+        for columns in b.chunks():
+            cost[rows, columns] = cdist(atoms, b.build(columns), "cityblock")
     distance, log = ot.emd2(a.weights, b.weights, cost, numItermax=10**9, log=True)
     if log["result_code"] != _OPTIMAL:
         raise RuntimeError(f"The transport problem was not solved: {log['warning']}")
@@ -118,11 +119,7 @@ def completion_perplexity(estimator: Any, X: Any, *, random_state: Any = 0) -> f
     10
     """
     model, topics, counts = _model_and_counts(estimator, X)
-    n_rows = counts.shape[0]
-    shown = draw_words(
-        counts, np.arange(n_rows), np.full(n_rows, 0.5), make_generator(random_state)
-    )
-    hidden = counts - shown
+    shown, hidden = halve(counts, make_generator(random_state))
     if (n_hidden := hidden.sum()) < 1e-9 * counts.sum() or not hidden.nnz:
         raise ValueError("No document has two words, so there is nothing to predict.")
     with warnings.catch_warnings():  # the columns were checked by name above

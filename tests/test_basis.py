@@ -9,6 +9,7 @@ from scipy.optimize import linprog
 from skmixture import L1SphericalBasis, MixingMeasure
 from skmixture._measure import onto_simplex
 from skmixture._moments.john import john_ellipsoid
+from skmixture._moments.subspace import Subspace
 from skmixture.datasets import make_documents, make_mixture
 
 
@@ -89,6 +90,13 @@ def test_lemma_4_5_holds_where_a_plain_svd_fails(needle):
     svd = np.linalg.svd(truth.atoms * np.sqrt(truth.weights)[:, None], False)[2]
     assert np.linalg.norm(svd, axis=0).max() * np.sqrt(n) > 15 * bound  # (i), (iii)
     assert (1 / np.abs(svd).sum(axis=1)).max() * np.sqrt(n) > 15 * bound  # (ii)
+
+
+def test_eigenpairs_inside_the_kept_axes():
+    whole = Subspace(np.eye(3), np.array([3.0, 2, 1]), np.ones(3), 0.0, np.eye(3))
+    kept = whole.within(np.array([[0, 0], [1, 1], [1, -1]]) / 2**0.5)
+    assert_allclose(kept.values, [2, 1])
+    assert_allclose(np.abs(kept.vectors), np.eye(3)[:, 1:], atol=1e-12)
 
 
 def test_a_fine_resolution_keeps_the_thin_axis(needle):

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, sparse, stats
 
 from skmixture import CoinMixtureEstimator
-from skmixture._coins.frequencies import frequency_vector
+from skmixture._coins.moment_solvers import frequency_vector
 from skmixture._coins.tallies import tally
 from skmixture._moments.coins import (
     bernstein_matrix,
@@ -17,19 +17,17 @@ from skmixture._moments.coins import (
 from skmixture._moments.lp import solve_linear_program
 
 
-@pytest.mark.parametrize("dual_simplex", [False, True])
-def test_linear_program_agrees_with_scipy(dual_simplex):
+def test_linear_program_agrees_with_scipy():
     rng = np.random.default_rng(0)
     matrix, cost = sparse.csr_array(rng.random((5, 12))), rng.normal(size=12)
-    found = solve_linear_program(cost, matrix, -np.inf, 1, dual_simplex=dual_simplex)
-    expected = optimize.linprog(cost, matrix, np.ones(5))
-    assert_allclose(found.values, expected.x, atol=1e-8)
-    assert found.objective == pytest.approx(expected.fun)
+    sides = matrix @ rng.random(12)
+    expected = optimize.linprog(cost, A_eq=matrix, b_eq=sides)
+    assert_allclose(solve_linear_program(cost, matrix, sides), expected.x, atol=1e-8)
 
 
 def test_infeasible_program_is_an_error():
     with pytest.raises(RuntimeError, match="INFEASIBLE"):
-        solve_linear_program([1.0], np.ones((1, 1)), -2, -1)
+        solve_linear_program([1.0], np.ones((1, 1)), [-1.0])
 
 
 def test_pascal_matrix_turns_frequencies_into_moments():

@@ -262,6 +262,20 @@ def test_normalised_weights_are_not_taken_for_one_document(Estimator, blocks):
     assert_array_equal(weighted.components_, Estimator(3).fit(blocks).components_)
 
 
+@everything
+def test_fractional_weights_on_equal_rows_in_any_order(Estimator, blocks):
+    rng = np.random.default_rng(0)
+    X, weights, order = (
+        blocks[np.arange(900) % 90],
+        rng.random(900),
+        rng.permutation(900),
+    )
+    shuffled = Estimator(3).fit(X[order], sample_weight=weights[order])
+    assert_array_equal(
+        Estimator(3).fit(X, None, weights).components_, shuffled.components_
+    )
+
+
 def fit_components(Estimator):
     return Estimator(3, n_jobs=2).fit(make_mixture(4000)[0]).components_
 
@@ -386,7 +400,7 @@ def test_random_input_gives_normalised_output(Estimator, seed):
     )
     if Estimator is SnapshotMixtureEstimator:
         model.set_params(solver=str(rng.choice(["auto", "auto", "projection"])))
-    if Estimator in MIXTURES:
+    if getattr(model, "solver", None) == "auto":
         model.set_params(
             learning_method=str(rng.choice(["batch", "online"])),
             max_iter=rng.choice([0, 1, 100]),

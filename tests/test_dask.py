@@ -61,6 +61,11 @@ def test_empty_weightless_dense_and_column_split_blocks(Estimator):
     assert (rebuilt.reshape(-1, 3, 10).sum(axis=2).max(axis=1) > 0.9).all()
 
 
+def test_many_identical_dense_blocks_still_give_a_sample():
+    counts = np.tile(make_blocks(2)[0].toarray() + 1, (300, 1))
+    assert L1SphericalBasis(2).fit(da.from_array(counts, (2, -1))).n_components_ > 0
+
+
 def test_bad_blocks_are_refused():
     with pytest.raises(ValueError, match="Negative"):
         SnapshotMixtureEstimator().fit(in_blocks(-X))

@@ -7,14 +7,9 @@ from scipy import sparse, stats
 
 from skmixture._data.blocks import threads
 from skmixture._data.corpus import corpus_in_memory
-from skmixture._data.rows import (
-    add_to_words,
-    canonical_rows,
-    draw_words,
-    pair_counts,
-    project,
-    thin,
-)
+from skmixture._data.products import add_to_words, project
+from skmixture._data.rows import canonical_rows, pair_counts
+from skmixture._data.thinning import draw_words, thin
 from skmixture._data.validate import check_counts
 from skmixture._jit import kernel
 from skmixture._simd import load, log, padded, padded_zeros, store

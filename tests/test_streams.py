@@ -53,6 +53,13 @@ def test_order_holds_while_the_measure_follows_a_drift(Estimator, start):
     assert transport_distance(model.mixing_measure_, late) < 0.15
 
 
+def test_online_learning_needs_a_solver_that_iterates(blocks):
+    with pytest.raises(ValueError, match="needs solver='auto'"):
+        SnapshotMixtureEstimator(solver="projection", learning_method="online").fit(
+            blocks
+        )
+
+
 @mixtures
 def test_new_words_are_taken_up(Estimator):
     X = make_blocks(3000)[0].toarray()

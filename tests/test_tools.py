@@ -13,6 +13,7 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.base import BaseEstimator
 
 from skmixture import (
+    CoinMixtureEstimator,
     KSpikeMixtureEstimator,
     L1SphericalBasis,
     MixingMeasure,
@@ -98,6 +99,13 @@ def test_top_words_by_probability_and_by_relevance():
         top_words(model, ["the"])
     with pytest.raises(ValueError, match="not topics"):
         top_words(L1SphericalBasis(3).fit(make_mixture()[0]))
+
+
+def test_a_coin_models_two_ends_are_weighed_by_its_atoms():
+    X, truth = make_spikes(5000, collinear=True, n_words=50)
+    model = CoinMixtureEstimator().fit(X)
+    best = {words[0] for words in top_words(model, relevance=0.6)}
+    assert best == set(truth.atoms[[0, 2]].argmax(axis=1))
 
 
 def test_top_documents():

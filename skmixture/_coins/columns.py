@@ -6,7 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from skmixture._coins.tallies import Tallies, tally
-from skmixture._data.rows import thin
+from skmixture._data.rows import as_documents
+from skmixture._data.thinning import thin
 
 
 def trials_to_tails(counts: sparse.csr_array) -> sparse.csr_array:
@@ -60,9 +61,7 @@ def tally_columns(
     Unlike a giant document, a coin with many flips keeps its whole weight: it is
     still one draw from the prior.
     """
-    # Weights that were normalised to sum to 1 still describe this many coins.
-    weights = weights / min(1.0, np.sort(weights[weights > 0]).mean())
-    tallies = _tally_rows(counts, weights)
+    tallies = _tally_rows(counts, as_documents(weights))
     if not len(tallies.weights):
         raise ValueError("X has no counts: every row has no flips or zero weight.")
     if aperture is None:

@@ -106,7 +106,7 @@ def end_distributions(
     corpus: Corpus, line: Line, ends: np.ndarray, n_features: int
 ) -> np.ndarray:
     """Return both ends as strictly positive distributions over all columns."""
-    counts = np.maximum(line.at(ends), 0) * corpus.word_counts.sum() / corpus.word_size
+    counts = np.maximum(line.at(ends), 0) * corpus.length
     # Words that were never seen share what one word is given.
     n_unseen = max(1, n_features - len(corpus.vocabulary))
     components = np.full((2, n_features), _PSEUDO_COUNT / n_unseen)

@@ -76,7 +76,7 @@ def likelihood_factors(tallies: Tallies) -> np.ndarray:
 def relative_likelihood(factors: np.ndarray, angles: np.ndarray) -> np.ndarray:
     """Return the coins x angles likelihoods, each over the coin's best possible.
 
-    All log-likelihoods in this package are on that scale, where nothing that
+    All log-likelihoods of coins are on that scale, where nothing that
     matters underflows. The floor keeps ratios and their squares finite.
     """
     logs = factors @ np.vstack([log_chances(angles), np.ones(len(angles))])

@@ -35,13 +35,13 @@ class Block:
         """Return the same rows, with nothing remembered."""
         return Block(self.counts, self.weights)
 
-    def word_table(self, n_columns: int, dtype: type = np.float32) -> np.ndarray:
+    def word_table(self, n_columns: int) -> np.ndarray:
         """Return a zeroed, padded words x columns table, valid until the next call."""
-        key = f"word table {n_columns} {dtype}"
+        key = f"word table {n_columns}"
         if key in self.memory:
             self.memory[key].fill(0)
         else:
-            self.memory[key] = padded_zeros(self.counts.shape[1], n_columns, dtype)
+            self.memory[key] = padded_zeros(self.counts.shape[1], n_columns, np.float32)
         return self.memory[key]
 
 

@@ -9,13 +9,14 @@ from scipy import sparse
 
 from skmixture._data.blocks import Block, Blocks, Lanes, ThreadMap
 from skmixture._data.rows import (
+    as_documents,
     canonical_rows,
     keep_columns,
     pair_counts,
     row_sums,
-    thin,
     used_columns,
 )
+from skmixture._data.thinning import thin
 from skmixture._data.validate import MAX_INDEX
 
 # No document counts for more words than the larger of these two limits.
@@ -58,6 +59,11 @@ class Corpus:
         """The distribution of a 1-snapshot, r in LRSS."""
         return self.word_counts / self.word_counts.sum()
 
+    @property
+    def length(self) -> float:
+        """The number of words in all, in units of `word_size`."""
+        return self.word_counts.sum() / self.word_size
+
     def sample(
         self, max_rows: int, max_nonzeros: int, rng: np.random.Generator
     ) -> Block:
@@ -68,12 +74,15 @@ class Corpus:
         size = min(max_rows, max(16, max_nonzeros * self.n_rows / self.n_nonzeros))
         stride = self.n_documents / size if self.n_rows > size else 0.0
         counts, weights = self.blocks.total(_sample_rows, stride, rng.integers(2**32))
+        if not sum(map(len, weights)):  # many small blocks can all be passed over
+            return self.sample(2 * max_rows, 2 * max_nonzeros, rng)
         return Block(sparse.vstack(counts, format="csr"), np.concatenate(weights))
 
 
 def block_generator(block: Block, seed: int) -> np.random.Generator:
     """Give each block random numbers of its own, the same in every pass."""
-    return np.random.default_rng([seed, zlib.crc32(block.counts.indices[:4096].data)])
+    parts = (block.counts.indices[:4096], block.counts.data[:4096])
+    return np.random.default_rng([seed, *(zlib.crc32(part.data) for part in parts)])
 
 
 def _sample_rows(block: Block, stride: float, seed: int) -> tuple[list, list]:
@@ -144,8 +153,7 @@ def corpus_in_memory(
         counts, weights = counts[weights > 0], weights[weights > 0]
     vocabulary = used_columns(counts)
     require_words(vocabulary)
-    # Weights that were normalised to sum to 1 still describe this many documents.
-    whole = Block(counts, weights / min(1.0, weights.mean()))
+    whole = Block(counts, as_documents(weights))
     snapshots = take_snapshots(whole, vocabulary, aperture, int(rng.integers(2**32)))
     return summarise(Lanes.split(snapshots, thread_map), vocabulary)
 

@@ -12,7 +12,7 @@ from skmixture._measure import MixingMeasure
 Sources = Callable[[int], np.ndarray]
 
 
-def check_lengths(n_samples: int, n_words: Any) -> np.ndarray:
+def check_lengths(n_samples: int, n_words: Any, name: str = "n_words") -> np.ndarray:
     """Return one whole, non-negative length for each document."""
     check_number(n_samples, "n_samples", 1, whole=True)
     lengths = np.asarray(n_words)
@@ -20,7 +20,7 @@ def check_lengths(n_samples: int, n_words: Any) -> np.ndarray:
         (lengths >= 0) & (lengths % 1 == 0)
     ):
         raise ValueError(
-            "n_words must be a non-negative whole number, or one for each of the "
+            f"{name} must be a non-negative whole number, or one for each of the "
             f"{n_samples} documents; got {n_words!r}."
         )
     return np.broadcast_to(lengths, n_samples).astype(np.int64)
@@ -33,13 +33,13 @@ def draw_from_atoms(
     atoms = rng.choice(len(measure.weights), len(lengths), p=measure.weights)
     shape = (len(lengths), len(measure.weights))
     sizes = sparse.coo_array((lengths, (np.arange(len(lengths)), atoms)), shape)
-    return sizes, lambda atom: measure._build(np.array([atom]))[0]
+    return sizes, lambda atom: measure.build(np.array([atom]))[0]
 
 
 def draw_documents(
     sizes: sparse.sparray,
     distributions: Sources,
-    n_words: int,
+    n_features: int,
     rng: np.random.Generator,
 ) -> sparse.csr_matrix:
     """Draw `sizes[d, j]` words for each document d from `distributions(j)`."""
@@ -50,9 +50,9 @@ def draw_documents(
         documents, lengths = sizes.indices[entries], sizes.data[entries]
         distribution = distributions(int(source))
         # A long document is cheaper to draw as counts than word by word.
-        long = lengths > n_words
+        long = lengths > n_features
         table = sparse.coo_array(rng.multinomial(lengths[long], distribution))
-        drawn = rng.choice(n_words, lengths[~long].sum(), p=distribution)
+        drawn = rng.choice(n_features, lengths[~long].sum(), p=distribution)
         rows += [
             documents[long][table.row],
             np.repeat(documents[~long], lengths[~long]),
@@ -61,5 +61,5 @@ def draw_documents(
         values += [table.data, np.ones_like(drawn)]
     places = (np.concatenate(rows), np.concatenate(words))
     return sparse.csr_matrix(
-        (np.concatenate(values), places), (sizes.shape[0], n_words)
+        (np.concatenate(values), places), (sizes.shape[0], n_features)
     )

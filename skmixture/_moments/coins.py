@@ -165,6 +165,6 @@ def _nearest_measure(
     matrix[np.abs(matrix) < 1e-12] = 0
     sides = np.append(targets, 1.0)
     cost = np.concatenate([np.zeros(n_grid), prices, prices]) / prices.max()
-    weights = solve_linear_program(cost, matrix, sides, sides).values[:n_grid]
+    weights = solve_linear_program(cost, matrix, sides)[:n_grid]
     used = weights > 1e-12
     return grid[used], weights[used] / weights[used].sum()

@@ -79,7 +79,7 @@ def spherical_basis(subspace: Subspace, sample: Block, epsilon: float) -> Basis:
     Lengths are in the isotropic space, times √n, where they bound L1 distances.
     The box is |xᵢ| <= C copiesᵢ.
     """
-    faces = (subspace.vectors / np.sqrt(subspace.copies)[:, None]).astype(np.float32)
+    faces = subspace.projector.astype(np.float32)
     curvatures, directions = np.linalg.eigh(john_ellipsoid(faces))
     size = box_size(faces, sample, epsilon)
     long = len(curvatures) * size**2 >= epsilon**2 * curvatures

@@ -237,8 +237,8 @@ def fit_slices(
     sides = np.concatenate(
         [np.zeros(len(candidates) * len(slices)), *(view.weights for view in slices)]
     )
-    solution = solve_linear_program(np.concatenate(costs), matrix, sides, sides)
-    return solution.values[: len(candidates)]
+    solution = solve_linear_program(np.concatenate(costs), matrix, sides)
+    return solution[: len(candidates)]
 
 
 def _merge(

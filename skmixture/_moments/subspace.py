@@ -40,6 +40,18 @@ class Subspace(NamedTuple):
     noise: float
     spare: np.ndarray
 
+    @property
+    def projector(self) -> np.ndarray:
+        """The table that turns word frequencies into coordinates."""
+        return self.vectors / np.sqrt(self.copies)[:, None]
+
+    def within(self, axes: np.ndarray) -> "Subspace":
+        """Return the eigenpairs inside the span of some orthonormal axes."""
+        inner = self.vectors.T @ axes
+        values, rotation = np.linalg.eigh((inner.T * self.values) @ inner)
+        vectors = axes @ rotation[:, ::-1]
+        return self._replace(vectors=vectors, values=values[::-1], spare=axes[:, :0])
+
 
 def find_subspace(
     corpus: Corpus,

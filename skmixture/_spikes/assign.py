@@ -63,7 +63,7 @@ def assign(
     With `leave_out`, a document x is first taken out of spike j as far as it can be
     in it: ``min(1, min_w words[w, j] / x[w])``. That needs no memory of earlier
     passes, and is exact for a document with a word of its own, where it matters most.
-    A row of weight 2.4 is two documents, and 1.2 takes the place of that 1.
+    A row of fractional weight leaves out one of its equal parts: 1.2, for 2.4.
     """
     n_spikes = len(spikes.sizes)
     rows = np.broadcast_arrays(smoothing.counts, spikes.lengths, spikes.sizes, 0)

@@ -14,7 +14,7 @@ from skmixture._measure import onto_simplex
 from skmixture._moments.slices import Frame, whitened_frame
 from skmixture._moments.subspace import Subspace
 from skmixture._progress import Progress
-from skmixture._refine.kmeans import cell_means, cluster
+from skmixture._shared.kmeans import cell_means, cluster
 from skmixture._spikes.assign import assign
 from skmixture._spikes.counts import Smoothing, Spikes, plain_smoothing
 from skmixture._spikes.refine import ROUNDING, Climb, Fit

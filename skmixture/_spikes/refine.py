@@ -21,7 +21,8 @@ from skmixture._spikes.merge import (
     vague_spikes,
 )
 
-ROUNDING = 1e-4  # parameters a word, at least, or float32's error would exceed `tol`
+# The fewest parameters per word that `tol` is scaled by; float32 resolves no less.
+ROUNDING = 1e-4
 _NOISE = 1e-6  # float32's relative error in the objective
 _FLOOR = 0.1  # momentum leaves a count at least this share of its new value
 _FEW_PRUNED = 0.025  # of the spikes; on real text one more can always be found
@@ -97,7 +98,7 @@ def refine(
     The allowance for stray words finds groups but blurs their distributions, so the
     last passes go without it. They end with the first that removes next to no spikes.
     """
-    n_words, length = len(spikes.words), corpus.word_counts.sum() / corpus.word_size
+    n_words, length = len(spikes.words), corpus.length
     pseudocount = best_pseudocount(spikes, n_words)
     n_parameters = min(length, spikes.table.size)
     climb = Climb(tol * max(n_parameters, ROUNDING * length), window=2)

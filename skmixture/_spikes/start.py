@@ -4,9 +4,9 @@ import numpy as np
 
 from skmixture._data.blocks import Block, Lanes, ThreadMap
 from skmixture._data.corpus import Corpus
-from skmixture._data.rows import project
+from skmixture._data.products import project
 from skmixture._moments.subspace import Subspace
-from skmixture._refine.kmeans import cluster
+from skmixture._shared.kmeans import cluster
 from skmixture._simd import WIDTH, padded
 from skmixture._spikes.assign import assign
 from skmixture._spikes.counts import Spikes, stray_word_smoothing
@@ -65,7 +65,7 @@ def _cluster(
     rng: np.random.Generator,
 ) -> Spikes:
     """Run k-means on the directions of the rows in the basis."""
-    words = subspace.vectors / np.sqrt(subspace.copies)[:, None]
+    words = subspace.projector
     points = project(rows.counts, padded(words, np.float32))
     points /= np.sqrt(np.einsum("ij,ij->i", points, points))[:, None] + 1e-30
     labels = cluster(points, rows.weights, n_cells, 0, rng)
@@ -75,6 +75,5 @@ def _cluster(
 
 def given_start(corpus: Corpus, components: np.ndarray, weights: np.ndarray) -> Spikes:
     """Share the corpus among given distributions, which are words x spikes."""
-    n_words = corpus.word_counts.sum() / corpus.word_size
-    table = components * (weights * n_words)
+    table = components * (weights * corpus.length)
     return Spikes.from_table(table, weights * corpus.n_documents)

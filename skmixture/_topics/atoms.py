@@ -8,7 +8,7 @@ from skmixture._data.blocks import Block, Lanes, ThreadMap, map_rows
 from skmixture._data.corpus import narrow
 from skmixture._data.rows import row_sums
 from skmixture._measure import onto_simplex
-from skmixture._refine.kmeans import cell_means, cluster
+from skmixture._shared.kmeans import cell_means, cluster
 from skmixture._topics.particles import group_words, move_atoms, split_atoms
 from skmixture._topics.posterior import atom_posterior, atom_table, topic_counts
 from skmixture._topics.sweep import Tables

@@ -9,8 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from skmixture._data.blocks import Block, Blocks
-from skmixture._data.rows import add_to_words, project
-from skmixture._refine.kmeans import cluster
+from skmixture._data.products import add_to_words, project
+from skmixture._shared.kmeans import cluster
 from skmixture._simd import padded, padded_zeros
 
 _WORD_GROUPS = 512

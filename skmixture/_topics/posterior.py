@@ -6,7 +6,8 @@ import numpy as np
 from scipy import sparse
 from scipy.special import gammaln
 
-from skmixture._data.rows import project, row_sums
+from skmixture._data.products import project
+from skmixture._data.rows import row_sums
 from skmixture._simd import padded
 from skmixture._topics.sweep import Documents, Tables, sweep, weigh_evidence
 

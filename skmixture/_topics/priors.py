@@ -16,7 +16,6 @@ def fit_dirichlet(
     lengths: np.ndarray,
     weights: np.ndarray,
     start: np.ndarray,
-    n_steps: int = 8,
 ) -> np.ndarray:
     """Run Minka's fixed point for the Dirichlet behind rows of uncertain counts.
 
@@ -26,7 +25,7 @@ def fit_dirichlet(
     when_present = np.maximum(counts / np.maximum(presence, 1e-30), 1)
     filled, lengths = weights * np.minimum(lengths, 1), np.maximum(lengths, 1)
     prior = start
-    for _ in range(n_steps):
+    for _ in range(8):
         rise = weights @ (presence * _harmonic(when_present, prior))
         fall = filled @ _harmonic(lengths, prior.sum())
         prior = np.clip(prior * rise / fall, MIN_PRIOR, MAX_PRIOR)

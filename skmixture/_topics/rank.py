@@ -7,7 +7,8 @@ from scipy import sparse
 
 from skmixture._data.blocks import Lanes, ThreadMap
 from skmixture._data.corpus import Corpus, split_sample, summarise
-from skmixture._data.rows import draw_words, log_likelihoods
+from skmixture._data.products import log_likelihoods
+from skmixture._data.thinning import halve
 from skmixture._measure import onto_simplex
 from skmixture._moments.subspace import CLEAR_OF_NOISE, Subspace, find_subspace
 from skmixture._topics.posterior import topic_counts
@@ -60,10 +61,7 @@ def supported_rank(
         return len(values)
     training = summarise(Lanes.split(kept, thread_map), corpus.vocabulary)
     subspace = find_subspace(training, len(values), epsilon, rng)
-    rows = np.arange(len(held.weights))
-    shown = draw_words(held.counts, rows, np.full(len(rows), 0.5), rng)
-    hidden = held.counts - shown
-
+    shown, hidden = halve(held.counts, rng)
     settings = settings._replace(max_iter=_TRIAL_PASSES)
 
     def predictions(rank: int) -> np.ndarray:

@@ -293,6 +293,6 @@ def make_coins(
     biases = np.asarray(biases, float)
     truth = MixingMeasure(np.column_stack([biases, 1 - biases]), weights)
     rng = make_generator(random_state)
-    flips = check_lengths(n_samples, n_flips)
+    flips = check_lengths(n_samples, n_flips, "n_flips")
     heads = rng.binomial(flips, rng.choice(biases, n_samples, p=truth.weights))
     return np.column_stack([heads, flips - heads]), truth

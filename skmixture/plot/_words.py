@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from skmixture._data.validate import check_number
-from skmixture._inspect import rank_words, split_pipeline
+from skmixture._inspect import rank_words, split_pipeline, topic_weights
 
 AS_TEXT = {"parse_math": False, "usetex": False}  # a user's "$" is not mathematics
 _LONGEST_LABEL = 24
@@ -87,7 +87,7 @@ class TopWordsDisplay:
         check_number(max_topics, "max_topics", 1, whole=True)
         words, probabilities = rank_words(estimator, vocabulary, n_words, relevance)
         _, model = split_pipeline(estimator)
-        weights = getattr(model, "weights_", model.components_.sum(axis=1))
+        weights = topic_weights(model)
         count = min(max_topics, getattr(model, "n_components_", max_topics))
         shown = np.sort(np.argsort(-weights, kind="stable")[:count])
         titles = [f"Topic {j} ({weights[j] / weights.sum():.1%})" for j in shown]

@@ -1,1 +1,0 @@
-"""Likelihood refinement of what the moment methods find."""

@@ -1,0 +1,1 @@
+"""Steps that both the topic model and the spike model take."""
