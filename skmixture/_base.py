@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
-from scipy.special import gammaln
 from sklearn.base import (
     BaseEstimator,
     ClassNamePrefixFeaturesOutMixin,
@@ -23,7 +22,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from skmixture._data.blocks import one_blas_thread, threads
 from skmixture._data.corpus import Corpus, corpus_in_memory
 from skmixture._data.draw import Sources, check_lengths, draw_documents, draw_from_atoms
-from skmixture._data.rows import row_sums
+from skmixture._data.rows import log_orderings, row_sums
 from skmixture._data.validate import (
     check_counts,
     check_number,
@@ -194,10 +193,7 @@ class BaseMixtureEstimator(CountTransformer):
         return self._by_rows(self._transform, X)
 
     def _score_samples(self, counts: sparse.csr_array) -> np.ndarray:
-        orderings = gammaln(row_sums(counts) + 1) - row_sums(
-            counts, gammaln(counts.data + 1)
-        )
-        return self._log_probability(counts) + orderings
+        return self._log_probability(counts) + log_orderings(counts)
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Return the log-probability of each row of counts, given its length.

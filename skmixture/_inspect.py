@@ -71,7 +71,12 @@ def rank_words(
         overall = np.average(topics, axis=0, weights=topic_weights(model))
         scores = topics / np.maximum(overall, 1e-300) ** (1 - relevance)
     if vocabulary is None and before is not None:
-        vocabulary = before.get_feature_names_out()
+        try:
+            vocabulary = before.get_feature_names_out()
+        except AttributeError as error:
+            raise ValueError(
+                "The pipeline does not name its words; pass vocabulary."
+            ) from error
     elif vocabulary is None:
         vocabulary = getattr(model, "feature_names_in_", np.arange(topics.shape[1]))
     elif isinstance(vocabulary, dict):

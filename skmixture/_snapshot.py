@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from skmixture._basis import fit_basis
-from skmixture._data.blocks import Block, ThreadMap, map_rows, one_blas_thread, threads
+from skmixture._data.blocks import Block, ThreadMap, map_rows, polite_blas_pin, threads
 from skmixture._data.corpus import Corpus, split_sample
 from skmixture._data.draw import Sources, draw_from_atoms
 from skmixture._data.rows import row_sums
@@ -29,7 +29,7 @@ from skmixture._topics.mixing import (
     follow_batch,
 )
 from skmixture._topics.priors import fit_word_prior
-from skmixture._topics.rank import fit_topics, supported_rank
+from skmixture._topics.rank import fit_topics, spectral_rank, supported_rank
 from skmixture._topics.refine import (
     USUAL_PASSES,
     Settings,
@@ -39,6 +39,7 @@ from skmixture._topics.refine import (
 from skmixture._topics.start import anchor_shares
 from skmixture._topics.stream import absorb_batch, is_early
 
+_FAINT = 0.02  # of the mean size; a stream's topic below this is not counted
 _EIGEN_ROUNDS = 7  # the start uses the spare eigenvectors, which settle last
 
 
@@ -98,8 +99,7 @@ class SnapshotMixtureEstimator(StreamingMixtureEstimator):
     weights_ : ndarray of shape (n_components,)
         The mean topic proportions of a document.
     n_components_ : int
-        The number of topics that the data support. A `partial_fit` update opens
-        them all to new words, and sets it to `n_components`.
+        The number of topics that the data support.
     mixing_measure_ : MixingMeasure
         The learned distribution of documents' word distributions.
     atom_topics_ : ndarray of shape (n_atoms, n_components)
@@ -255,15 +255,17 @@ class SnapshotMixtureEstimator(StreamingMixtureEstimator):
             if self.solver == "projection":
                 return Topics(start, 1, True)
             return refine_topics(corpus, start, k, settings, progress, explore=False)
-        if self.solver == "projection":
-            return Topics(
-                anchor_shares(subspace, corpus.frequencies) * word_counts, 1, True
-            )
-        rank = len(subspace.values)
-        if not stream:  # later batches may support what the first does not
+        if stream or self.solver == "projection":
+            # In doubt, keep every topic: later batches may well support it.
+            sure, settled = spectral_rank(subspace)
+            rank = sure if settled else len(subspace.values)
+        else:
             rank = supported_rank(
                 corpus, subspace, settings, self.epsilon, rng, thread_map
             )
+        if self.solver == "projection":
+            shares = anchor_shares(subspace, rank, corpus.frequencies)
+            return Topics(shares * word_counts, 1, True)
         return fit_topics(corpus, subspace, rank, settings, progress)
 
     def _fit_mixing(
@@ -326,7 +328,7 @@ class SnapshotMixtureEstimator(StreamingMixtureEstimator):
         return is_early(rows, self.n_components)
 
     def _update(self, batch: Corpus, step: Step, rng: np.random.Generator) -> float:
-        self.n_components_ = self.n_components  # unused topics may now find words
+        self.n_components_ = self.n_components  # for now: unused topics may find words
         objective = self._update_counts(batch, step, rng)
         table = self.word_counts_.T
         # Now and then; halved, since the update has already smoothed the counts.
@@ -342,6 +344,8 @@ class SnapshotMixtureEstimator(StreamingMixtureEstimator):
             mixing.concentration = np.full(
                 self.n_components, float(self.doc_topic_prior)
             )
+        sizes = np.ones(len(table), np.float32) @ table
+        mixing.n_supported = int((sizes > _FAINT * sizes.mean()).sum())
         self._store_mixing(mixing)
         return objective
 
@@ -365,7 +369,7 @@ class SnapshotMixtureEstimator(StreamingMixtureEstimator):
     def _infer(
         self, method: Callable, counts: sparse.csr_array, words: np.ndarray
     ) -> np.ndarray:
-        with one_blas_thread(), threads(self.n_jobs) as thread_map:
+        with polite_blas_pin(), threads(self.n_jobs) as thread_map:
             function = partial(method, Inference(self._mixing(), words))
             return map_rows(function, counts, thread_map, 8 * len(self.atom_topics_))
 

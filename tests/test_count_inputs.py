@@ -103,6 +103,7 @@ def test_empty_and_one_word_rows(Estimator, blocks):
         (np.nan, "NaN"),
         (np.inf, "inf"),
         (1e16, "at most"),
+        (1e-40, "scale X up"),
     ],
 )
 def test_bad_values_name_their_cause_and_lose_nothing(Estimator, blocks, value, cause):

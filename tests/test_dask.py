@@ -13,7 +13,12 @@ from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from skmixture import KSpikeMixtureEstimator, L1SphericalBasis, SnapshotMixtureEstimator
+from skmixture import (
+    CoinMixtureEstimator,
+    KSpikeMixtureEstimator,
+    L1SphericalBasis,
+    SnapshotMixtureEstimator,
+)
 from skmixture.datasets import make_blocks, make_mixture
 
 MIXTURES = [SnapshotMixtureEstimator, KSpikeMixtureEstimator]
@@ -71,6 +76,8 @@ def test_bad_blocks_are_refused():
         SnapshotMixtureEstimator().fit(in_blocks(-X))
     with pytest.raises(ValueError, match="no counts"):
         SnapshotMixtureEstimator().fit(in_blocks(0 * X))
+    with pytest.raises(ValueError, match="does not take a Dask array"):
+        CoinMixtureEstimator().fit(in_blocks(X))
     with pytest.raises(ValueError, match="partial_fit"):
         SnapshotMixtureEstimator(learning_method="online").fit(in_blocks(X))
 

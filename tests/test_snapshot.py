@@ -16,7 +16,12 @@ from skmixture._data.validate import check_counts
 from skmixture._simd import padded, padded_zeros
 from skmixture._topics.posterior import dirichlet_posterior
 from skmixture._topics.sweep import Documents, Tables, sweep
-from skmixture.datasets import load_docstrings, make_blocks, make_mixture
+from skmixture.datasets import (
+    load_docstrings,
+    make_blocks,
+    make_documents,
+    make_mixture,
+)
 from skmixture.metrics import completion_perplexity, transport_distance
 
 
@@ -187,6 +192,24 @@ def test_ranks_in_doubt_across_two_vector_widths():
     # Trial fits of different widths once shared each other's state.
     X, _ = make_mixture(300, 2000, 2, n_words=8)
     assert SnapshotMixtureEstimator(60).fit(X).n_components_ <= 3
+
+
+@pytest.mark.parametrize("solver", ["auto", "projection"])
+@pytest.mark.parametrize("weight", [1, 10])
+def test_copies_do_not_support_further_topics(blocks, solver, weight):
+    model = SnapshotMixtureEstimator(8, solver=solver).fit(blocks, sample_weight=weight)
+    assert model.n_components_ == 3
+
+
+def test_faint_topics_are_kept():
+    rng = np.random.default_rng(0)
+    truth = MixingMeasure(
+        rng.dirichlet([0.3] * 5, 3000), components=rng.dirichlet([5] * 300, 5)
+    )
+    assert (
+        SnapshotMixtureEstimator(8).fit(make_documents(truth, 3000, 50)).n_components_
+        == 5
+    )
 
 
 def test_a_grid_search_on_real_text():

@@ -61,6 +61,16 @@ def test_online_learning_needs_a_solver_that_iterates(blocks):
 
 
 @mixtures
+@pytest.mark.parametrize(("k", "sorted_by_topic"), [(8, False), (3, True)])
+def test_a_stream_neither_splits_nor_mixes_topics(Estimator, k, sorted_by_topic):
+    X = make_blocks(9000)[0]
+    order = np.argsort(X.indices[X.indptr[:-1]] // 10 * sorted_by_topic, kind="stable")
+    model = feed(Estimator(k), X[order])
+    assert model.n_components_ == 3
+    assert np.abs(BLOCKS[:, None] - model.components_).sum(2).min(1).max() < 0.1
+
+
+@mixtures
 def test_new_words_are_taken_up(Estimator):
     X = make_blocks(3000)[0].toarray()
     model = Estimator(3).fit(X[:500] * (np.arange(30) != 4))

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import cache, reduce
 from itertools import pairwise
+from threading import current_thread, main_thread
 from typing import Any, Protocol
 
 import joblib
@@ -71,6 +72,14 @@ def _native_pools() -> ThreadpoolController:
 def one_blas_thread() -> Any:
     """Pin BLAS while in this context, since its sums vary with the thread count."""
     return _native_pools().limit(limits=1, user_api="blas")
+
+
+def polite_blas_pin() -> Any:
+    """Pin BLAS on the main thread only, for calls that users make from many at once.
+
+    The limit is process-wide, and threads that overlap can leave it set for good.
+    """
+    return one_blas_thread() if current_thread() is main_thread() else nullcontext()
 
 
 def _count_threads(n_jobs: int | None) -> int:

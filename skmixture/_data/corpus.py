@@ -12,6 +12,7 @@ from skmixture._data.rows import (
     as_documents,
     canonical_rows,
     keep_columns,
+    log_orderings,
     pair_counts,
     row_sums,
     used_columns,
@@ -22,6 +23,8 @@ from skmixture._data.validate import MAX_INDEX
 # No document counts for more words than the larger of these two limits.
 _MEDIAN_LENGTHS = 10
 _SHARE_OF_CORPUS = 0.01
+_CHANCE_MARGIN = 100  # a mixture repeats documents more often than its mean would
+_SMALLEST_WORD = 1e-12  # float32 kernels multiply several such numbers
 _LENGTH_BINS = 2.0 ** np.arange(-64, 80, 0.25)
 
 
@@ -96,17 +99,35 @@ def _sample_rows(block: Block, stride: float, seed: int) -> tuple[list, list]:
     return [block.counts[kept]], [np.maximum(block.weights[kept] / stride, 1)]
 
 
-def hold_out(weights: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
-    """Return the part of each weight to hold out; a merged row is many documents."""
-    documents = np.clip(np.rint(weights), 1, 2**53).astype(np.int64)
-    return weights * (rng.binomial(documents, share) / documents)
+def independent_draws(
+    block: Block, frequencies: np.ndarray, n_documents: float
+) -> np.ndarray:
+    """Say how many separate documents each row's weight can stand for.
+
+    Short documents recur by chance. Equal rows too unlikely for that are copies of
+    one, and no further evidence of what they have in common.
+    """
+    draws = block.weights.copy()
+    if len(repeated := np.flatnonzero(draws > 1)):
+        counts = block.counts[repeated]
+        log_chance = log_orderings(counts) + counts @ np.log(
+            np.maximum(frequencies, 1e-300)
+        )
+        plausible = _CHANCE_MARGIN * n_documents * np.exp(np.minimum(log_chance, 0))
+        draws[repeated] = np.clip(plausible, 1, draws[repeated])
+    return draws
 
 
 def split_sample(
-    sample: Block, share: float, rng: np.random.Generator
+    sample: Block,
+    share: float,
+    rng: np.random.Generator,
+    draws: np.ndarray | None = None,
 ) -> tuple[Block, Block]:
     """Split documents into those kept and those held out; if too few, both are all."""
-    held = hold_out(sample.weights, share, rng)
+    draws = sample.weights if draws is None else draws  # a merged row is many documents
+    documents = np.clip(np.rint(draws), 1, 2**53).astype(np.int64)
+    held = sample.weights * (rng.binomial(documents, share) / documents)
     if not held.any() or not (sample.weights - held).any():
         return sample, sample
     kept, held_out = (
@@ -190,6 +211,11 @@ def summarise(blocks: Blocks, vocabulary: np.ndarray) -> Corpus:
     blocks = blocks.map(_limit_influence, limit)
     word_counts, *sizes, word_sizes = blocks.total(_survey)
     n_documents, n_pairs, n_rows, n_nonzeros = sizes
+    if (word_size := word_sizes / n_nonzeros) < _SMALLEST_WORD:
+        raise ValueError(
+            f"The values of X average {word_size:g}, under the limit of "
+            f"{_SMALLEST_WORD:g}. Pass counts, or scale X up."
+        )
     return Corpus(
         blocks,
         vocabulary,
@@ -198,7 +224,7 @@ def summarise(blocks: Blocks, vocabulary: np.ndarray) -> Corpus:
         n_pairs,
         n_rows,
         n_nonzeros,
-        word_sizes / n_nonzeros,
+        word_size,
     )
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy import sparse
+from scipy.special import gammaln
 
 from skmixture._jit import kernel
 
@@ -13,6 +14,11 @@ def row_sums(counts: sparse.csr_array, values: np.ndarray | None = None) -> np.n
     values = counts.data if values is None else values
     sums[filled] = np.add.reduceat(values, counts.indptr[filled])
     return sums
+
+
+def log_orderings(counts: sparse.csr_array) -> np.ndarray:
+    """Return the logarithm of each row's multinomial coefficient."""
+    return gammaln(row_sums(counts) + 1) - row_sums(counts, gammaln(counts.data + 1))
 
 
 def pair_counts(counts: sparse.csr_array) -> np.ndarray:

@@ -29,6 +29,11 @@ def check_counts(
 
     With an estimator, also record (`reset`) or check its features.
     """
+    if is_dask_array(X):
+        raise ValueError(
+            "This call does not take a Dask array. Pass the part that fits in memory, "
+            "with its compute method."
+        )
     if estimator is None:
         X = check_array(X, input_name="X", **_ACCEPTED)
     else:
@@ -39,7 +44,7 @@ def check_counts(
         raise ValueError(
             f"Negative values in data passed to {name}, such as {lowest:g}. Pass "
             "counts, not coordinates: the mixture estimators have L1SphericalBasis "
-            "built in."
+            "built in. Give a HashingVectorizer alternate_sign=False."
         )
     if counts.nnz and not (highest := counts.data.max()) <= MAX_COUNT:
         raise ValueError(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skmixture._data.blocks import Block
-from skmixture._data.corpus import Corpus
+from skmixture._data.corpus import Corpus, independent_draws
 from skmixture._data.rows import pair_counts, row_sums
 from skmixture._jit import kernel
 from skmixture._simd import WIDTH, load, padded, spread, store
@@ -72,7 +72,9 @@ def find_subspace(
     if not corpus.n_pairs:
         return mean_only
 
-    diagonal, mass, variance, skew = corpus.blocks.total(_pair_totals)
+    diagonal, mass, variance, skew = corpus.blocks.total(
+        _pair_totals, frequencies, corpus.n_documents
+    )
     # The edge of the Marchenko-Pastur law, with each word at its own noise level.
     levels = scale * mean
     noise = (
@@ -157,14 +159,15 @@ def _pair_weights(block: Block) -> np.ndarray:
     return block.memory["pair weights"]
 
 
-def _pair_totals(block: Block) -> tuple:
+def _pair_totals(block: Block, frequencies: np.ndarray, n_documents: float) -> tuple:
     """Total the pairs of a word with itself, all pairs, and terms of their noise."""
     counts, weights = block.counts, _pair_weights(block)
     selves = counts.copy()
     selves.data *= np.minimum(counts.data, 1)
     n_words = row_sums(counts, np.ceil(counts.data))
     masses = np.where(weights > 0, block.weights * row_sums(counts), 0)
-    variances = masses**2 / block.weights / np.maximum(n_words * (n_words - 1), 1)
+    draws = independent_draws(block, frequencies, n_documents)
+    variances = masses**2 / draws / np.maximum(n_words * (n_words - 1), 1)
     return (
         selves.T @ weights,
         masses.sum(),

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from skmixture._data.blocks import Lanes, ThreadMap
-from skmixture._data.corpus import Corpus, split_sample, summarise
+from skmixture._data.corpus import Corpus, independent_draws, split_sample, summarise
 from skmixture._data.products import log_likelihoods
 from skmixture._data.thinning import halve
 from skmixture._measure import onto_simplex
@@ -16,7 +16,7 @@ from skmixture._topics.refine import Settings, Topics, refine_topics
 from skmixture._topics.start import rotated_shares
 from skmixture._topics.sweep import Tables
 
-_CLEAR_GAP = 3.0
+_CLEAR_GAP, _SMALL_GAP, _LOW_NOISE = 3.0, 1.15, 0.1
 _TRIAL_PASSES = 15
 
 
@@ -37,6 +37,22 @@ def fit_topics(
     return refine_topics(corpus, start, rank, settings, progress)
 
 
+def spectral_rank(subspace: Subspace) -> tuple[int, bool]:
+    """Count the eigenvalues that are surely signal, and say if that settles it."""
+    values, noise = subspace.values, subspace.noise
+    sure = max(1, int((values > CLEAR_OF_NOISE * noise).sum()))
+    # The mean's eigenvalue is about 1 whatever the mixture, so it shows no gap.
+    if sure == len(values) or (
+        sure > 1 and values[sure - 1] > _CLEAR_GAP * values[sure]
+    ):
+        return sure, True
+    if noise < _LOW_NOISE:
+        # Here the edge is accurate, and noise crowds it, so a small step is signal too.
+        steps = values > _SMALL_GAP * np.maximum(np.append(values[1:], 0), noise)
+        sure = max([sure, *(1 + np.flatnonzero(steps)).tolist()])
+    return sure, sure == len(values) or (sure == 1 and values[1] < _LOW_NOISE)
+
+
 def supported_rank(
     corpus: Corpus,
     subspace: Subspace,
@@ -47,16 +63,14 @@ def supported_rank(
 ) -> int:
     """Count the topics worth fitting; a surplus would split true ones.
 
-    Eigenvalues settle it when all are clear of the noise, or when a wide gap parts
-    those that are from the rest. Otherwise held-out documents decide.
+    Where the eigenvalues leave it in doubt, held-out documents decide.
     """
-    values = subspace.values
-    sure = max(1, int((values > CLEAR_OF_NOISE * subspace.noise).sum()))
-    if sure == len(values) or (
-        sure > 1 and values[sure - 1] > _CLEAR_GAP * values[sure]
-    ):
+    values, (sure, settled) = subspace.values, spectral_rank(subspace)
+    if settled:
         return sure
-    kept, held = split_sample(corpus.sample(50_000, 1_000_000, rng), 0.2, rng)
+    sample = corpus.sample(50_000, 1_000_000, rng)
+    draws = independent_draws(sample, corpus.frequencies, corpus.n_documents)
+    kept, held = split_sample(sample, 0.2, rng, draws)
     if kept is held:
         return len(values)
     training = summarise(Lanes.split(kept, thread_map), corpus.vocabulary)

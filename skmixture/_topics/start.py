@@ -27,10 +27,12 @@ def _normalise(loadings: np.ndarray) -> np.ndarray:
     return loadings
 
 
-def anchor_shares(subspace: Subspace, frequencies: np.ndarray) -> np.ndarray:
+def anchor_shares(subspace: Subspace, rank: int, frequencies: np.ndarray) -> np.ndarray:
     """Express each word in the words at the corners of the simplex that they fill."""
     roots = np.sqrt(subspace.copies)
-    points = subspace.vectors * (roots / np.maximum(frequencies, 1e-30))[:, None]
+    points = (
+        subspace.vectors[:, :rank] * (roots / np.maximum(frequencies, 1e-30))[:, None]
+    )
     trust = frequencies**1.25 / subspace.copies  # rare words are mostly noise
     corners, _ = _extreme_rows(points * trust[:, None])
     return _normalise(np.maximum(points @ np.linalg.pinv(points[corners]), 0))
