@@ -13,6 +13,7 @@ from skmixture._bins.coarsen import coarsen
 from skmixture._bins.lookup import bin_numbers, log_density, look_up
 from skmixture._bins.merge import merge_edges
 from skmixture._bins.partition import choose_edges
+from skmixture._bins.rounding import read_ties
 from skmixture._bins.tally import bin_masses, make_tally
 from skmixture._data.validate import (
     check_number,
@@ -346,7 +347,8 @@ def _fit_column(
     solver: str,
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """Return a column's densities, edges and effective sample size."""
-    tally = make_tally(column, weights)
+    observed = make_tally(column, weights)
+    tally = read_ties(observed)
     if solver == "merge":
         edges = merge_edges(tally, n_pieces or _MERGE_PIECES, epsilon or 0.0)
     else:
@@ -354,5 +356,7 @@ def _fit_column(
         if n_pieces or epsilon:
             masses = bin_masses(tally, edges)
             edges = coarsen(edges, masses, n_pieces or math.inf, epsilon or 0.0)
-    density = bin_masses(tally, edges) / (edges[1:] - edges[:-1])
+    edges[0] = min(edges[0], observed.values[0])
+    edges[-1] = max(edges[-1], observed.values[-1])
+    density = bin_masses(observed, edges) / (edges[1:] - edges[:-1])
     return density, edges, tally.n_effective

@@ -135,6 +135,74 @@ def test_uneven_grids_make_no_comb(rng):
     assert histogram(log_counts)[0][:10].min() > 0.05
 
 
+def assert_as_good_as_whole_numbers(x, y, truth):
+    density, edges = histogram(y)
+    clean = histogram(x.round())
+    assert distance(density, edges, truth) < 1.25 * distance(*clean, truth)
+    assert density.max() < 1.2 * clean[0].max()
+    assert_allclose(density, np.histogram(y, edges, density=True)[0])
+
+
+rounded_truths = pytest.mark.parametrize(
+    "truth", [stats.norm(50, 5), stats.gamma(4, scale=10), stats.expon(0, 3)]
+)
+
+
+@rounded_truths
+@pytest.mark.parametrize("n", [5_000, 200_000])
+@pytest.mark.parametrize("decimals", [1, 2, 12])
+@pytest.mark.parametrize("share", [0.002, 0.01, 0.1, 0.5, 0.8])
+def test_strays_and_mixed_precision(rng, truth, n, decimals, share):
+    x = truth.rvs(n, random_state=rng)
+    y = np.where(rng.random(n) < share, x.round(decimals), x.round())
+    assert_as_good_as_whole_numbers(x, y, truth)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("per_unit", [(1, 2), (1, 10, 100), (0.2, 1)])
+def test_several_precisions(rng, per_unit, dtype):
+    x, scale = rng.normal(50, 5, 50_000), rng.choice(per_unit, 50_000) / per_unit[0]
+    y = ((x * scale).round() / scale / 10).astype(dtype)
+    density, edges = histogram(y)
+    assert distance(density, edges, stats.norm(5, 0.5)) < 0.03
+    assert np.abs(np.unique(y)[:, None] - edges).min() > 1e-4
+
+
+@pytest.mark.parametrize("strays", [False, True])
+@pytest.mark.parametrize(("factor", "decimals"), [(1 / 60, 2), (2.54, 0), (0.4536, 1)])
+def test_converted_and_rounded_again(rng, factor, decimals, strays):
+    x = rng.gamma(4, 10, 50_000)
+    y = (x.round() * factor).round(decimals) / factor
+    if strays:
+        y[::300] = x[::300]
+    assert_as_good_as_whole_numbers(x, y, stats.gamma(4, scale=10))
+
+
+def test_strays_on_an_uneven_grid(rng):
+    x = rng.lognormal(size=20_000)
+    y = np.array([float(f"{value:.2g}") for value in x])
+    y[::200] = x[::200]
+    assert distance(*histogram(y), stats.lognorm(1)) < 0.05
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_a_few_rounded_values_do_not_blur_the_rest(rng, dtype):
+    x = rng.normal(50, 2, 300_000).astype(dtype)
+    x[::100] = x[::100].round()
+    assert distance(*histogram(x), stats.norm(50, 2)) < 0.025
+
+
+def test_evenly_spaced_peaks_are_not_rounding(rng):
+    x = (rng.integers(12, size=20_000) + rng.normal(0, 0.15, 20_000)).round(1)
+    heights = stats.rv_histogram(histogram(x), density=True).pdf
+    assert (heights(np.arange(11)) > 10 * heights(np.arange(11) + 0.5)).all()
+
+
+def test_half_stars_keep_their_bins():
+    counts = np.array([1, 3, 2, 7, 5, 20, 13, 27, 8, 14]) * 1000
+    assert_allclose(histogram(np.arange(1, 11) / 2, counts)[0], counts / 50_000)
+
+
 @both_solvers
 def test_zeros_get_their_own_narrow_bin(rng, solver):
     x = rng.exponential(size=5000) * (rng.random(5000) < 0.4)
@@ -339,7 +407,8 @@ def random_column(rng):
     draw = rng.choice([rng.normal, rng.standard_cauchy, rng.lognormal, rng.random])
     x = draw(size=n) ** rng.choice([1, 1, 1, 15])
     if rng.random() < 0.4:
-        x = x.round(rng.integers(0, 4))
+        finer = rng.random(n) < rng.choice([0, 0, 0.01, 0.5])
+        x = np.where(finer, x.round(rng.choice([4, 12])), x.round(rng.integers(0, 4)))
     if rng.random() < 0.3:
         x[rng.random(n) < rng.random()] = rng.choice([0, -999, x[0]])
     if rng.random() < 0.2:

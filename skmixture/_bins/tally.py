@@ -22,10 +22,9 @@ _SPREAD_NOISE = 1e-11
 _MOST_NOISE = 1e-10
 _AROUND_ZERO = np.array([-1e-6, -1e-13, 1e-13, 1e-6])
 # This many observations of one value are not a coincidence.
-_HEAVY = 3.5
+HEAVY = 3.5
 # A column with so few distinct values is discrete, however they are spaced.
-_FEW_VALUES = 24
-_MOST_ATOMS = 10
+FEW_VALUES = 24
 # A grid with more steps than this between neighbours is as good as none.
 _FINEST_GRID = 1000
 # The sample size that a table of fractional frequencies is taken to stand for.
@@ -75,12 +74,9 @@ def make_tally(column: np.ndarray, weights: np.ndarray | None = None) -> Tally:
     values, below = values[:size], below[: size + 1]
     step = _grid_step(values)
     fills_grid = values[-1] - values[0] < (size - 0.5) * step
-    if not are_counts and size == n_rows and (fills_grid or size > _FEW_VALUES):
+    if not are_counts and size == n_rows and (fills_grid or size > FEW_VALUES):
         # One row a value: a table of frequencies, unless the values prove irregular.
         unit = min(unit, float(below[-1]) / _TABLE_SIZE)
-    # On a fine grid, a few ties a value come about by chance.
-    if size > _FEW_VALUES and below[-1] > (3 if step else 1.1) * size * unit:
-        unit = max(unit, _replication(values, below))
     return Tally(values, below, unit, step)
 
 
@@ -133,40 +129,6 @@ def _merge_ties(values: np.ndarray, below: np.ndarray) -> int:
 
 
 @kernel
-def _replication(values: np.ndarray, below: np.ndarray) -> float:
-    """Measure the weight of one independent observation.
-
-    On a grid, ties come from rounding and each one counts. Off a grid they are
-    copies (weights, resampling, joins), which say nothing new about the shape. A few
-    values far heavier than the rest are atoms, and have no say.
-    """
-    heaviest = np.zeros(_MOST_ATOMS + 1)  # rising
-    for i in range(values.size):
-        mass = below[i + 1] - below[i]
-        if mass > heaviest[0]:
-            slot = 0
-            while slot < _MOST_ATOMS and mass > heaviest[slot + 1]:
-                heaviest[slot] = heaviest[slot + 1]
-                slot += 1
-            heaviest[slot] = mass
-
-    atom = 4 * heaviest[0]
-    total = on_grid = squares = cubes = 0.0
-    inner, left, right = values[1:-1], values[:-2], values[2:]
-    start, stop = below[1:-2], below[2:-1]
-    for i in range(inner.size):
-        mass = stop[i] - start[i]
-        mass *= mass <= atom
-        before, after = inner[i] - left[i], right[i] - inner[i]
-        on_grid += mass * (max(before, after) < 1.5 * min(before, after))
-        total += mass
-        squares += mass * mass
-        cubes += mass * mass * mass
-    # This ratio is above Kish's, so that one heavy copy does not look like a peak.
-    return 0.0 if on_grid >= 0.6 * total else cubes / squares
-
-
-@kernel
 def _grid_step(values: np.ndarray) -> float:
     """Return the least gap if all gaps are multiples of it, or else 0."""
     lower, upper = values[:-1], values[1:]
@@ -200,7 +162,7 @@ def is_heavy(tally: Tally, i: int) -> bool:
     """Tell whether there is a value number i, and it was seen many times."""
     if i < 0 or i >= tally.values.size:
         return False
-    return tally.below[i + 1] - tally.below[i] > _HEAVY * tally.unit
+    return tally.below[i + 1] - tally.below[i] > HEAVY * tally.unit
 
 
 @inlined
@@ -225,7 +187,7 @@ def _position(tally: Tally, cut: int) -> float:
     width = min(left, right)
     outermost = i + side < 0 or i + side > last
     heavy = is_heavy(tally, i)
-    discrete = heavy and last < _FEW_VALUES
+    discrete = heavy and last < FEW_VALUES
     gap = right if side > 0 else left
     if step > 0 and (outermost or discrete):
         width = step
