@@ -37,9 +37,14 @@ from skmixture._topics.refine import (
     refine_topics,
 )
 from skmixture._topics.start import anchor_shares
-from skmixture._topics.stream import absorb_batch, is_early
+from skmixture._topics.stream import (
+    FAINT,
+    absorb_batch,
+    is_early,
+    open_topics,
+    relative_sizes,
+)
 
-_FAINT = 0.02  # of the mean size; a stream's topic below this is not counted
 _EIGEN_ROUNDS = 7  # the start uses the spare eigenvectors, which settle last
 
 
@@ -328,8 +333,8 @@ class SnapshotMixtureEstimator(StreamingMixtureEstimator):
         return is_early(rows, self.n_components)
 
     def _update(self, batch: Corpus, step: Step, rng: np.random.Generator) -> float:
-        self.n_components_ = self.n_components  # for now: unused topics may find words
-        objective = self._update_counts(batch, step, rng)
+        topics = open_topics(self.word_counts_.T, batch, self.epsilon, rng)
+        objective = self._absorb(batch, topics, step, rng)
         table = self.word_counts_.T
         # Now and then; halved, since the update has already smoothed the counts.
         if self.topic_word_prior is None and self.n_batch_iter_.bit_count() == 1:
@@ -344,25 +349,34 @@ class SnapshotMixtureEstimator(StreamingMixtureEstimator):
             mixing.concentration = np.full(
                 self.n_components, float(self.doc_topic_prior)
             )
-        sizes = np.ones(len(table), np.float32) @ table
-        mixing.n_supported = int((sizes > _FAINT * sizes.mean()).sum())
+        mixing.n_supported = int((relative_sizes(table) > FAINT).sum())
         self._store_mixing(mixing)
         return objective
 
     def _update_counts(
         self, batch: Corpus, step: Step, rng: np.random.Generator
     ) -> float:
-        k = self.n_components_
-        alpha, eta = self._settings().working_priors(batch, k)
+        return self._absorb(batch, slice(self.n_components_), step, rng)
+
+    def _absorb(
+        self,
+        batch: Corpus,
+        topics: slice | np.ndarray,
+        step: Step,
+        rng: np.random.Generator,
+    ) -> float:
+        alpha, eta = self._settings().working_priors(batch, self.n_components_)
         # Each word is assigned once and for all, with no later pass to mend it.
         fitted = np.clip(self.doc_topic_prior_ * self.word_size_, alpha / 20, alpha)
         priors = (self.doc_topic_prior or fitted, self.topic_word_prior or 2 * eta)
         old = self.word_counts_.T
         counts, objective = absorb_batch(
-            batch, old[:, :k], step.keep, step.gain, priors, rng
+            batch, old[:, topics], step.keep, step.gain, priors, rng
         )
         table = old * np.float32(step.keep)
-        table[batch.vocabulary, :k] = counts
+        rows = table[batch.vocabulary]
+        rows[:, topics] = counts
+        table[batch.vocabulary] = rows
         self.word_counts_ = table.T
         return objective
 

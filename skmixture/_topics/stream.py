@@ -4,14 +4,38 @@ import numpy as np
 
 from skmixture._data.blocks import Block
 from skmixture._data.corpus import Corpus
+from skmixture._moments.subspace import find_subspace
 from skmixture._simd import padded
+from skmixture._topics.rank import spectral_rank
 from skmixture._topics.refine import COLD_MOMENTUM, describe_topics, sweep_block
 
+FAINT = 0.02  # of the mean size; a smaller topic counts as unused
 _PASSES = 3
 # Early words were shared out between worse topics, so a word's shares follow its
 # latest occurrences this many times faster than its total does.
 _RECENCY = 4.0
 _EARLY_ROWS, _EARLY_WORDS_A_TOPIC = 2000, 1500
+
+
+def relative_sizes(word_counts: np.ndarray) -> np.ndarray:
+    """Return the size of each column of counts, over the mean size."""
+    sizes = np.ones(len(word_counts), np.float32) @ word_counts
+    return sizes / sizes.mean()
+
+
+def open_topics(
+    word_counts: np.ndarray, batch: Corpus, epsilon: float, rng: np.random.Generator
+) -> slice | np.ndarray:
+    """Choose the topics that may take a batch's words.
+
+    Unused topics open only as the batch has need, or several would split one subject.
+    """
+    sizes = relative_sizes(word_counts)
+    n_used = int((sizes > FAINT).sum())
+    if n_used >= len(sizes) - 1:
+        return slice(None)
+    rank, _ = spectral_rank(find_subspace(batch, len(sizes), epsilon, rng))
+    return np.argsort(-sizes, kind="stable")[: max(rank, n_used + 1)]
 
 
 def absorb_batch(
