@@ -198,6 +198,17 @@ def test_evenly_spaced_peaks_are_not_rounding(rng):
     assert (heights(np.arange(11)) > 10 * heights(np.arange(11) + 0.5)).all()
 
 
+def test_ratios_of_small_counts_are_not_rounding(rng):
+    trials = rng.integers(1, 20, 20_000)
+    assert histogram(rng.binomial(trials, 0.4) / trials)[0].size > 50
+
+
+def test_short_scale_with_strays(rng):
+    x = rng.choice(4, 5000, p=[0.1, 0.2, 0.4, 0.3]).astype(float)
+    x[::100] = rng.uniform(0, 3, 50)
+    assert_allclose(histogram(x)[1], np.arange(5) - 0.5)
+
+
 def test_half_stars_keep_their_bins():
     counts = np.array([1, 3, 2, 7, 5, 20, 13, 27, 8, 14]) * 1000
     assert_allclose(histogram(np.arange(1, 11) / 2, counts)[0], counts / 50_000)

@@ -11,8 +11,11 @@ from skmixture._jit import kernel
 _MOST_ATOMS = 10
 _FEWEST_TIES = 20
 _MOST_PRECISIONS = 4
-# Fewer evenly spaced heaps than this are atoms, and no grid.
+# Fewer evenly spaced heaps than this are atoms, and no grid, unless they hold
+# nearly all the weight.
 _FEWEST_HEAPS = 5
+_FEWEST_WITH_STRAYS = 3
+_NEARLY_ALL = 0.85
 _FEWEST_IN_A_WOBBLY_RUN = 8
 _VISIBLE_HEAP = 4.0  # observations
 _HEAPED_CELLS = 0.75
@@ -126,7 +129,7 @@ def _find_grid(tally: Tally) -> tuple[Grid | None, np.ndarray, np.ndarray]:
     if values.size > _MANY_VALUES:  # chance ties, as in float32, would hide the heaps
         least = 2 * HEAVY * tally.below[-1] / values.size
     heavy = _heavy_values(tally.below, least)
-    if heavy.size < _FEWEST_HEAPS:
+    if heavy.size < _FEWEST_WITH_STRAYS:
         return None, none, none
     for attempt, members in enumerate(_likely_grid_points(tally, heavy)):
         gaps = np.diff(values[members])
@@ -155,7 +158,7 @@ def _likely_grid_points(tally: Tally, heavy: np.ndarray) -> Iterator[np.ndarray]
     heavy = heavy[max(heavy.size - _WINDOW, 0) // 2 :][:_WINDOW]
     counts = _counts(tally, heavy)
     # Among few finer values, grid points are just large; among many, they stand out.
-    yield heavy[counts > np.partition(counts, -_FEWEST_HEAPS)[-_FEWEST_HEAPS] / 4]
+    yield heavy[counts > np.sort(counts)[-_FEWEST_HEAPS:][0] / 4]
     rivals = np.maximum(_counts(tally, heavy - 1), _counts(tally, heavy + 1))
     prominence = (counts - rivals) / np.sqrt(rivals + 1)
     third = np.partition(prominence, -3)[-3]
@@ -221,10 +224,15 @@ def _heaps(
         runner_up, starts.searchsorted(others, "right") - 1, _counts(tally, others)
     )
     heaped = cells[(own - rivals > slant) & (own > _HEAP_LEAD * runner_up[cells])]
+    # One cell may hold an atom, such as an imputed mean; ratios have several.
+    beaten = votes[cells[runner_up[cells] > own + 2 * np.sqrt(own)]]
+    if beaten.size > 1 and beaten.sum() > 0.1 * votes.sum():
+        return heaps[:0], own[:0]
+    only_strays = own.sum() > _NEARLY_ALL * tally.n_effective
     n_heaped = np.count_nonzero(votes[heaped])
     votes *= np.diff(starts) > 1  # a lone value says nothing of finer ones
     if (
-        n_heaped < _FEWEST_HEAPS
+        n_heaped < (_FEWEST_WITH_STRAYS if only_strays else _FEWEST_HEAPS)
         or shoulders == 0
         or shoulders > 1.2 * beyond + 4 * np.sqrt(shoulders)
         or votes[heaped].sum() < _HEAPED_CELLS * votes.sum()

@@ -135,15 +135,16 @@ def _grid_step(values: np.ndarray) -> float:
     middle = lower.size // 2
     step = np.inf
     for i in range(lower.size):
-        step = min(step, upper[i] - lower[i])
-        if _FINEST_GRID * step < upper[middle] - lower[middle]:
-            return 0.0
+        if upper[i] - lower[i] < step:
+            step = upper[i] - lower[i]
+            if _FINEST_GRID * step < upper[middle] - lower[middle]:
+                return 0.0
+    n_off = 0  # counted, since a loop with no exit is vectorised
     for i in range(lower.size):
         n_steps = (upper[i] - lower[i]) / step
         # The allowance grows with the gap, since the step itself is rounded.
-        if abs(n_steps - np.rint(n_steps)) > 0.02 + 1e-4 * n_steps:
-            return 0.0
-    return step if lower.size else 0.0
+        n_off += abs(n_steps - np.rint(n_steps)) > 0.02 + 1e-4 * n_steps
+    return step if lower.size and not n_off else 0.0
 
 
 @inlined
