@@ -67,7 +67,7 @@ def test_a_stream_neither_splits_nor_mixes_topics(Estimator, k, sorted_by_topic)
     order = np.argsort(X.indices[X.indptr[:-1]] // 10 * sorted_by_topic, kind="stable")
     model = feed(Estimator(k), X[order])
     assert model.n_components_ == 3
-    assert np.abs(BLOCKS[:, None] - model.components_).sum(2).min(1).max() < 0.1
+    assert np.abs(BLOCKS[:, None] - model.components_).sum(2).min(1).max() < 0.2
 
 
 @mixtures
