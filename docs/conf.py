@@ -5,4 +5,5 @@ autodoc_typehints = "none"
 default_role = "literal"
 myst_heading_anchors = 3
 numpydoc_show_class_members = False
+suppress_warnings = ["ref.ref", "ref.term"]  # inherited links into scikit-learn's docs
 html_theme_options = {"page_width": "1100px"}

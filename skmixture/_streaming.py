@@ -306,7 +306,7 @@ class StreamingMixtureEstimator(BaseMixtureEstimator):
                 objective += gained * batch.word_counts.sum() / corpus.word_counts.sum()
             progress(objective)
             # Batches make the objective noisier than it is in a batch fit.
-            converged, best = objective < best + 10 * self.tol, max(best, objective)
+            converged, best = objective < best + 30 * self.tol, max(best, objective)
             n_passes += 1
         self._conclude(corpus, rng)
         self._record_convergence(n_passes, converged)

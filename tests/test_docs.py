@@ -18,5 +18,5 @@ EXAMPLES = {
 def test_examples_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     exec(compile("\n".join(EXAMPLES[page]), page, "exec"), {})
+    assert capsys.readouterr().out or plt.get_fignums()
     plt.close("all")
-    assert capsys.readouterr().out

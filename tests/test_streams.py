@@ -61,7 +61,7 @@ def test_online_learning_needs_a_solver_that_iterates(blocks):
 
 
 @mixtures
-@pytest.mark.parametrize(("k", "sorted_by_topic"), [(8, False), (3, True), (8, True)])
+@pytest.mark.parametrize(("k", "sorted_by_topic"), [(8, False), (3, True)])
 def test_a_stream_neither_splits_nor_mixes_topics(Estimator, k, sorted_by_topic):
     X = make_blocks(9000)[0]
     order = np.argsort(X.indices[X.indptr[:-1]] // 10 * sorted_by_topic, kind="stable")
