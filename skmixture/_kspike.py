@@ -25,6 +25,7 @@ from skmixture._spikes.flat import try_flats
 from skmixture._spikes.online import THICK, absorb, is_early, tidy
 from skmixture._spikes.refine import Fit, refine
 from skmixture._spikes.start import basis_size, given_start, spectral_start
+from skmixture._spikes.support import drop_unsupported, is_in_doubt
 from skmixture._streaming import Step, StreamingMixtureEstimator
 from skmixture._topics.posterior import blend, dirichlet_posterior
 from skmixture._topics.sweep import Tables
@@ -332,6 +333,11 @@ class KSpikeMixtureEstimator(StreamingMixtureEstimator):
         if stream and fit.spikes.lengths.mean() < THICK * len(start.words):
             # Too early to merge: later batches can join spikes, but hardly part them.
             return fit._replace(spikes=start)
+        if self.max_iter and is_in_doubt(corpus, subspace, len(fit.spikes.sizes)):
+            with threads(self.n_jobs) as thread_map:
+                fit = drop_unsupported(
+                    corpus, fit, self.max_iter, self.tol, self.epsilon, rng, thread_map
+                )
         return try_flats(
             corpus, subspace, fit, k, self.max_iter, self.tol, rng, progress
         )

@@ -10,6 +10,7 @@ from scipy import sparse
 from scipy.special import logsumexp, softmax
 from scipy.stats import multinomial
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.metrics import adjusted_rand_score
 
 from skmixture import KSpikeMixtureEstimator, MixingMeasure
@@ -72,6 +73,53 @@ def test_surplus_spikes_empty_out(
     assert not model.weights_[k:].any()
     assert np.all(np.diff(model.weights_) <= 0)
     assert set(model.labels_) == set(range(k))
+
+
+@pytest.mark.parametrize(
+    ("n_samples", "n_features", "n_words", "zipf", "cap"),
+    [
+        (1000, 2000, 10, 0, 10),
+        (1000, 2000, 10, 0, 50),
+        (200, 2000, 8, 1, 10),
+        (3000, 5000, 3, 0, 20),
+        (100, 5000, 30, 0, 10),
+    ],
+)
+def test_sparse_noise_is_one_spike(n_samples, n_features, n_words, zipf, cap):
+    chances = 1 / np.arange(1, n_features + 1) ** zipf
+    X, _ = draw(chances[None] / chances.sum(), n_samples, n_words)
+    model = KSpikeMixtureEstimator(cap).fit(X)
+    assert model.n_components_ == 1
+    single = KSpikeMixtureEstimator(1).fit(X)
+    assert_allclose(model.components_[0], single.components_[0], rtol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("form", ["counts", "tf-idf", "weighted"])
+def test_clean_clusters_in_a_sparse_corpus_are_not_split(form, seed):
+    X, labels = draw(random_topics(3, 5000, 0.1, seed), 100, 30, seed)
+    if form == "tf-idf":
+        X = TfidfTransformer().fit_transform(X)
+    weights = np.linspace(0.5, 1.9, 100) if form == "weighted" else None
+    model = KSpikeMixtureEstimator().fit(X, sample_weight=weights)
+    assert model.n_components_ == 3
+    assert adjusted_rand_score(labels, model.labels_) == 1
+
+
+def test_faint_clusters_in_a_sparse_corpus_are_neither_split_nor_lost():
+    X, _ = draw(random_topics(4, 3000, 0.2), 2000, 4)
+    assert KSpikeMixtureEstimator(12).fit(X).n_components_ == 4
+
+
+def test_held_out_documents_overrule_the_marginal_likelihood(monkeypatch):
+    X, labels = draw(random_topics(10, 5000, 0.1), 300, 20)
+    monkeypatch.setattr("skmixture._kspike.is_in_doubt", lambda *_: True)
+    monkeypatch.setattr(
+        "skmixture._spikes.support.weigh",
+        lambda _, pairs: (-1e6, np.zeros(len(pairs))),
+    )
+    found = KSpikeMixtureEstimator(10).fit_predict(X)
+    assert adjusted_rand_score(labels, found) > 0.9
 
 
 def test_many_spikes():
@@ -289,7 +337,7 @@ def test_random_input_gives_valid_output_or_a_clear_error(seed):
     try:
         model.fit(X, sample_weight=rng.integers(1, 4, n_samples))
     except ValueError as error:
-        assert "no counts" in str(error) or "solver='lp'" in str(error)
+        assert "no counts" in str(error) or "'lp'" in str(error)
         return
     for _ in range(3):
         assert model.components_.min() > 0

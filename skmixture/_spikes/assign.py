@@ -24,6 +24,7 @@ from skmixture._simd import (
 from skmixture._spikes.counts import PRIOR_DOCUMENTS, Smoothing, Spikes
 
 NO_PAIRS = np.zeros((0, 2), np.intp)
+_NO_DRAWS = np.zeros((0, 2))
 _NEGLIGIBLE = 1e-6  # odds against the best spike that earn no share of a document
 
 
@@ -65,19 +66,39 @@ def assign(
     passes, and is exact for a document with a word of its own, where it matters most.
     A row of fractional weight leaves out one of its equal parts: 1.2, for 2.4.
     """
-    n_spikes = len(spikes.sizes)
-    rows = np.broadcast_arrays(smoothing.counts, spikes.lengths, spikes.sizes, 0)
-    columns = padded(np.array(rows), np.float32)
-    # The lanes of the padding get valid chances and a hopeless score.
-    columns[:, n_spikes:] = [[1], [0], [0], [-1e30]]
-    settings = (smoothing.n_words, smoothing.sharpness, 1 / word_size, leave_out)
+    columns, settings = _prepare(spikes, smoothing, word_size, leave_out)
     words, totals, log_likelihood, overlaps = blocks.total(
-        _assign_block, spikes.words, columns, pairs, tuple(map(float, settings))
+        _assign_block, spikes.words, columns, pairs, settings
     )
-    lengths, sizes, claims = totals[:, :n_spikes]
+    lengths, sizes, claims = totals[:, : len(spikes.sizes)]
     log_likelihood -= sizes.sum() * np.log((spikes.sizes + PRIOR_DOCUMENTS).sum())
     found = Spikes(words, lengths, sizes, spikes.slots)
     return Assignment(found, log_likelihood, claims, overlaps)
+
+
+def draw_labels(
+    block: Block,
+    spikes: Spikes,
+    smoothing: Smoothing,
+    word_size: float,
+    quantiles: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the spike at a quantile of each row's shares, and that spike's share."""
+    columns, settings = _prepare(spikes, smoothing, word_size, True)
+    draws = np.column_stack([quantiles, quantiles])
+    _assign_block(block, spikes.words, columns, NO_PAIRS, settings, draws)
+    return draws[:, 0].astype(np.intp), draws[:, 1]
+
+
+def _prepare(
+    spikes: Spikes, smoothing: Smoothing, word_size: float, leave_out: bool
+) -> tuple[np.ndarray, tuple[float, ...]]:
+    rows = np.broadcast_arrays(smoothing.counts, spikes.lengths, spikes.sizes, 0)
+    columns = padded(np.array(rows), np.float32)
+    # The lanes of the padding get valid chances and a hopeless score.
+    columns[:, len(spikes.sizes) :] = [[1], [0], [0], [-1e30]]
+    settings = (smoothing.n_words, smoothing.sharpness, 1 / word_size, leave_out)
+    return columns, tuple(map(float, settings))
 
 
 def _assign_block(
@@ -86,6 +107,7 @@ def _assign_block(
     columns: np.ndarray,
     pairs: np.ndarray,
     settings: tuple[float, ...],
+    draws: np.ndarray = _NO_DRAWS,
 ) -> tuple:
     counts, (n_words, width) = block.counts, held.shape
     words = padded_zeros(n_words, width, np.float32)
@@ -95,7 +117,7 @@ def _assign_block(
         (held, columns, pairs),
         settings,
         padded_zeros(1, width, np.float32)[0],
-        (words, totals, overlaps),
+        (words, totals, overlaps, draws),
     )
     return words, totals, log_likelihood, overlaps
 
@@ -108,7 +130,7 @@ def _assign_rows(
     starts, words, values, weights = rows
     held, columns, pairs = model
     n_words, sharpness, scale, leave_out = settings
-    new_words, totals, overlaps = out
+    new_words, totals, overlaps, draws = out
     width = held.shape[1]
     zero, one = spread(0, held), spread(1, held)
     log_likelihood = 0.0
@@ -161,6 +183,13 @@ def _assign_rows(
             summed += odds
         unit = weights[row] / total(summed)
         log_likelihood += weights[row] * (best + np.log(np.float64(total(summed))))
+
+        if len(draws):
+            remaining = draws[row, 0] * total(summed)
+            for spike in range(width):
+                if shares[spike] > 0 and remaining >= 0:
+                    draws[row, 0], draws[row, 1] = spike, shares[spike] / total(summed)
+                    remaining -= shares[spike]
 
         # Most lanes get nothing when there are many spikes.
         for lane in range(0, width, WIDTH):

@@ -1,11 +1,11 @@
 """Leave-one-out EM with momentum, which merges and empties unsupported spikes."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from skmixture._data.corpus import Corpus
-from skmixture._progress import Progress
 from skmixture._spikes.assign import NO_PAIRS, assign
 from skmixture._spikes.counts import (
     Spikes,
@@ -91,7 +91,11 @@ def _push(new: np.ndarray, old: np.ndarray, momentum: float) -> np.ndarray:
 
 
 def refine(
-    corpus: Corpus, spikes: Spikes, max_iter: int, tol: float, progress: Progress
+    corpus: Corpus,
+    spikes: Spikes,
+    max_iter: int,
+    tol: float,
+    progress: Callable[[float], None],
 ) -> Fit:
     """Improve the spikes until a pass gains less than `tol` nats for each parameter.
 
