@@ -75,7 +75,7 @@ def draw_ring():
 def main():
     cases = [(*shape, *size) for shape in SHAPES for size in SIZES]
     table = report(
-        "measures", [compare(100 + i, *case) for i, case in enumerate(cases)]
+        "measures", [compare(200 + i, *case) for i, case in enumerate(cases)]
     )
     dirichlet = table.truth.str.startswith("dirichlet")
     print(

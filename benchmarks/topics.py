@@ -46,7 +46,7 @@ def compare(folder, name, k):
         }
         if label in ("skmixture", "scikit-learn"):
             row["transform"] = timed(partial(model.transform, test), repeats=3)[1]
-        print(row, flush=True)
+        print(f"{name}, k={k}: {label} took {seconds:.2f} s", flush=True)
         yield row
 
 

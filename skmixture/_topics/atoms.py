@@ -16,7 +16,7 @@ from skmixture._topics.sweep import Tables
 FEW_TOPICS = 6  # up to here, atoms can fill the simplex and are worth moving
 _MIN_ATOMS, _MOVING_ATOMS, _MAX_ATOMS = 64, 256, 1024
 _TABLE_SIZE = 2**20  # atoms x words, which every call of `transform` may tabulate
-_STRETCH = 1.15  # undoes the prior's pull on documents' estimates
+_STRETCH = 1.05  # undoes the prior's pull on documents' estimates
 
 
 class Atoms(NamedTuple):

@@ -14,12 +14,12 @@ from skmixture._shared.kmeans import cluster
 from skmixture._simd import padded, padded_zeros
 
 _WORD_GROUPS = 512
-_MAX_STEPS, _MOMENTUM, _WEIGHT_RATE = 30, 0.7, 0.8
+_MAX_STEPS, _MOMENTUM, _WEIGHT_RATE = 60, 0.7, 0.8
 _LONGEST_MOVE = 0.1
-_FLOOR = 0.08  # of a word's mean probability, where an atom would make it negative
+_FLOOR = 0.04  # of a word's mean probability, where an atom would make it negative
 _CHUNK = 2**16
 _NEIGHBOURS, _SPLIT_REACH = 4, 0.35
-_LEAST_GAIN = 2.0  # nats over the whole sample, in three steps
+_LEAST_GAIN = 3.0  # nats over a sample of 20-word documents, in three steps
 
 
 def group_words(
@@ -82,8 +82,12 @@ def move_atoms(
         table = padded(np.log(chances / totals), np.float32)
         words, documents, objective = blocks.total(_claim_words, table, log_weights)
         history.append(objective)
-        if len(history) > 3 and max(history[-3:]) < history[-4] + _LEAST_GAIN:
+        # Longer documents resolve more detail, so fitting their noise gains more.
+        least_gain = _LEAST_GAIN * min(words.sum() / documents.sum() / 20, 2.5) ** 3
+        if len(history) > 3 and max(history[-3:]) < history[-4] + least_gain:
             break
+        if len(history) > 1 and objective < history[-2]:
+            velocity[:] = 0  # momentum overshot
         ratios, sizes = words[:, :n_atoms] / chances, words[:, :n_atoms].sum(axis=0)
         gradient = ((ratios - sizes / totals) * (chances > floors)).T @ slopes
         # A little expected information keeps steps short where few words were seen.

@@ -93,6 +93,17 @@ def sweep_block(
     return out, objective, overlap
 
 
+def _terseness(corpus: Corpus, n_topics: int) -> float:
+    """Tell, from 0 to 1, how far documents are a few words each, all of them common.
+
+    A sparse prior then locks each document to one topic, and a looser one predicts
+    better. Where words are rare, it is the sparse prior that ties them together.
+    """
+    short = (7 - corpus.length / corpus.n_documents) / 4
+    common = corpus.length / (10 * n_topics * len(corpus.vocabulary))
+    return float(np.clip(short, 0, 1) * min(common, 1))
+
+
 def refine_topics(
     corpus: Corpus,
     start: np.ndarray,
@@ -108,6 +119,8 @@ def refine_topics(
     """
     n_words, k = start.shape
     alpha, eta = settings.working_priors(corpus, n_topics)
+    terse = 0.0 if settings.alpha else _terseness(corpus, n_topics)
+    alpha, own_document = alpha * (1 + 5 * terse), _OWN_DOCUMENT + 0.2 * terse
     cooling = min(_COOLING_PASSES, settings.max_iter * 2 // 3) if explore else 0
     latest, pushed = padded(start, np.float32), padded(start, np.float32)
     totals, merge, momentum = pushed.sum(axis=0), None, 0.0
@@ -118,6 +131,7 @@ def refine_topics(
         tables = describe_topics(
             pushed, totals[:k] + n_words * heated, alpha, heated, 1
         )
+        tables = tables._replace(own_document=own_document)
         merging = k > n_topics and step >= min(_MERGE_PASS, cooling // 2)
         new, objective, overlap = blocks.total(
             sweep_block, tables, momentum, merge, merging

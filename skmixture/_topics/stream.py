@@ -14,7 +14,8 @@ _PASSES = 3
 # Early words were shared out between worse topics, so a word's shares follow its
 # latest occurrences this many times faster than its total does.
 _RECENCY = 4.0
-_EARLY_ROWS, _EARLY_WORDS_A_TOPIC = 2000, 1500
+_EARLY_ROWS = 2000
+_FEW_WORDS, _MANY_WORDS = 1500, 10_000  # for each topic
 
 
 def relative_sizes(word_counts: np.ndarray) -> np.ndarray:
@@ -80,5 +81,7 @@ def absorb_batch(
 
 def is_early(rows: Block, n_topics: int) -> bool:
     """Tell whether a stream's rows are still too few to have given a good start."""
-    n_words = np.ceil(rows.counts.data).sum()
-    return len(rows.weights) < _EARLY_ROWS or n_words < _EARLY_WORDS_A_TOPIC * n_topics
+    words = np.ceil(rows.counts.data).sum() / n_topics
+    return words < _FEW_WORDS or (
+        len(rows.weights) < _EARLY_ROWS and words < _MANY_WORDS
+    )
