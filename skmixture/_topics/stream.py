@@ -1,6 +1,7 @@
 """Taking one batch of a stream into the topics."""
 
 import numpy as np
+from scipy.special import rel_entr
 
 from skmixture._data.blocks import Block
 from skmixture._data.corpus import Corpus
@@ -10,6 +11,7 @@ from skmixture._topics.rank import spectral_rank
 from skmixture._topics.refine import COLD_MOMENTUM, describe_topics, sweep_block
 
 FAINT = 0.02  # of the mean size; a smaller topic counts as unused
+_SURPRISING = 0.03
 _PASSES = 3
 # Early words were shared out between worse topics, so a word's shares follow its
 # latest occurrences this many times faster than its total does.
@@ -33,10 +35,21 @@ def open_topics(
     """
     sizes = relative_sizes(word_counts)
     n_used = int((sizes > FAINT).sum())
-    if n_used >= len(sizes) - 1:
+    if n_used == len(sizes):
         return slice(None)
     rank, _ = spectral_rank(find_subspace(batch, len(sizes), epsilon, rng))
-    return np.argsort(-sizes, kind="stable")[: max(rank, n_used + 1)]
+    order = np.argsort(-sizes, kind="stable")
+    surprising = _surprise(word_counts[:, order[:n_used]], batch) > _SURPRISING
+    return order[: max(rank, n_used + surprising)]
+
+
+def _surprise(word_counts: np.ndarray, batch: Corpus) -> float:
+    """Return the nats a word, beyond chance, lost by the best mix of these topics."""
+    topics = word_counts[batch.vocabulary] / word_counts.sum(axis=0, dtype=float) + 1e-9
+    mix, frequencies = np.ones(topics.shape[1]), batch.frequencies
+    for _ in range(20):
+        mix *= (frequencies / (topics @ mix)) @ topics
+    return rel_entr(frequencies, topics @ mix).sum() - len(topics) / batch.length
 
 
 def absorb_batch(
