@@ -57,16 +57,21 @@ def compare(seed, shape, concentration, k, n_words, n_samples):
 
 def draw_ring():
     X, truth = make_mixture(20_000, shape="ring", n_words=20)
-    fitted = MixingMeasureDisplay.from_estimator(fit_ours(X, 3)[0])
-    lda = lda_measures(X, 3)[0][1]
+    model = fit_ours(X, 3)[0]
+    corners = MixingMeasureDisplay.from_estimator(model).corners
     panels = {
-        "The truth": (truth.coordinates, truth.weights),
-        "LDA's documents": (lda.coordinates, lda.weights),
-        "skmixture's measure": (fitted.proportions, fitted.weights),
+        "The truth": truth,
+        "LDA's documents": lda_measures(X, 3)[0][1],
+        "skmixture's measure": model.mixing_measure_,
     }
     figure = Figure(figsize=(10, 3.3), layout="constrained")
-    for axes, (title, atoms) in zip(figure.subplots(1, 3), panels.items(), strict=True):
-        MixingMeasureDisplay(*atoms, fitted.corners, []).plot(axes)
+    for axes, (title, measure) in zip(
+        figure.subplots(1, 3), panels.items(), strict=True
+    ):
+        # In terms of the true topics, so that the three panels compare.
+        places = measure.atoms @ np.linalg.pinv(truth.components)
+        places /= places.sum(axis=1, keepdims=True)
+        MixingMeasureDisplay(places, measure.weights, corners, []).plot(axes)
         axes.set_title(title)
         axes.margins(0.02)
     return figure

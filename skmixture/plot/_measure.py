@@ -28,7 +28,7 @@ class MixingMeasureDisplay:
 
     With three topics this is the simplex itself. With more it is a map, on which
     different mixes can share a spot. An atom's area is its weight, and its colour
-    is its main topic.
+    is its main topic. Atoms beyond the topics' simplex are drawn on its edge.
 
     Parameters
     ----------
