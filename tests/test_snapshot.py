@@ -188,6 +188,7 @@ def test_init_keeps_its_order(blocks):
         SnapshotMixtureEstimator(2, init=init).fit(blocks)
 
 
+@pytest.mark.filterwarnings("error")  # these counts also once swung until max_iter
 def test_ranks_in_doubt_across_two_vector_widths():
     # Trial fits of different widths once shared each other's state.
     X, _ = make_mixture(300, 2000, 2, n_words=8)

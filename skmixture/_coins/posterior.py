@@ -103,7 +103,9 @@ def _summarise(
             tail += mass
         elif right > threshold:
             tail += mass * (right - threshold) / (right - left)
-    result[0], result[1], result[4] = math.log(total), moment / total, tail / total
+    result[0] = math.log(total)
+    # The sums are rounded in different orders, so a ratio could pass 1.
+    result[1], result[4] = min(moment / total, 1.0), min(tail / total, 1.0)
     for side in range(2):
         j = stop - 1 if side else start
         wanted = outside * total

@@ -14,6 +14,7 @@ from skmixture._topics.sweep import Documents, Tables, push_words, sweep
 
 USUAL_PASSES = 40
 _MOMENTUM = 0.92
+_DAMPED_FROM, _DAMPING = 60, -0.5  # on small corpora, counts can swing for ever
 # The words of a real document are not independent, so each says less of it than the
 # model supposes. Taking out a little more than a word predicts held-out text better.
 _OWN_DOCUMENT = 1.3
@@ -104,6 +105,13 @@ def _terseness(corpus: Corpus, n_topics: int) -> float:
     return float(np.clip(short, 0, 1) * min(common, 1))
 
 
+def _has_settled(history: list[float], tol: float) -> bool:
+    """Tell whether the objective is flat, or after damping swings without gain."""
+    if len(history) >= _DAMPED_FROM + 20:
+        return sum(history[-10:]) - sum(history[-20:-10]) <= 100 * tol
+    return np.ptp(history[-4:]) <= 3 * tol
+
+
 def refine_topics(
     corpus: Corpus,
     start: np.ndarray,
@@ -140,11 +148,13 @@ def refine_topics(
         progress(history[-1])
         push_words(new, latest, pushed, momentum, totals)
         merge, momentum = None, _MOMENTUM if step else 0.0
+        if step >= _DAMPED_FROM:
+            momentum = _DAMPING
         if merging:
             merge = merge_plan(latest[:, :k], overlap[:k, :k], n_topics)
             merged, k, momentum = latest[:, :k] @ merge, n_topics, 0.0
             latest, pushed = padded(merged, np.float32), padded(merged, np.float32)
             totals = pushed.sum(axis=0)
-        if step >= cooling + 3 and np.ptp(history[-4:]) <= 3 * settings.tol:
+        if step >= cooling + 3 and _has_settled(history, settings.tol):
             return Topics(latest[:, :k], step + 1, True)
     return Topics(latest[:, :k], settings.max_iter, False)
