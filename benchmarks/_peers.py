@@ -13,6 +13,7 @@ from benchmarks._report import timed
 from skmixture import SnapshotMixtureEstimator
 
 CORES = 2
+BATCH = 500
 
 
 def split(X):
@@ -33,6 +34,12 @@ def token_lists(X):
     return [
         names[np.repeat(X.indices[a:b], X.data[a:b])].tolist() for a, b in rows if b > a
     ]
+
+
+def one_pass(model, X):
+    for start in range(0, X.shape[0], BATCH):
+        model.partial_fit(X[start : start + BATCH])
+    return model
 
 
 def _widen(topics, vocabulary, n_words):

@@ -20,6 +20,7 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.metrics import normalized_mutual_info_score as nmi
 from sklearn.model_selection import train_test_split
 
+from benchmarks._peers import one_pass, token_lists
 from benchmarks._report import report, save_figure, timed
 from skmixture import KSpikeMixtureEstimator, MixingMeasure
 from skmixture.datasets import make_documents, make_spikes
@@ -43,11 +44,6 @@ def load(folder, name):
     labels = np.array((folder / f"{name}.labels.txt").read_text().splitlines())
     filled = X.getnnz(axis=1) > 0  # topica drops empty documents
     return X[filled], labels[filled]
-
-
-def as_topica_corpus(X):
-    tokens = [np.repeat(row.indices, row.data).astype(str).tolist() for row in X]
-    return topica.Corpus.from_documents(tokens)
 
 
 def spikes(X, k, seed):
@@ -77,7 +73,7 @@ def clustering(folder):
     known, capped = [], []
     for name in CORPORA:
         X, labels = load(folder, name)
-        k, corpus = len(set(labels)), as_topica_corpus(X)
+        k, corpus = len(set(labels)), topica.Corpus.from_documents(token_lists(X))
         ours, seconds = trial(spikes, X, k, labels, SEEDS)
         peer, peer_seconds = trial(gsdmm, corpus, k, labels, SEEDS)
         lloyd, lloyd_seconds = trial(kmeans, X, k, labels, SEEDS[:1])
@@ -109,12 +105,6 @@ def clustering(folder):
             )
     report("clusters_true_k", known)
     report("clusters_cap_500", capped)
-
-
-def one_pass(model, X):
-    for start in range(0, X.shape[0], 500):
-        model.partial_fit(X[start : start + 500])
-    return model
 
 
 def streams(folder):

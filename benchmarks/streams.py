@@ -13,19 +13,14 @@ from gensim.matutils import Sparse2Corpus
 from gensim.models import LdaModel
 from sklearn.decomposition import LatentDirichletAllocation
 
-from benchmarks._peers import CORES, FoldIn, load_split
+from benchmarks._peers import BATCH, CORES, FoldIn, load_split, one_pass
 from benchmarks._report import report, timed
 from skmixture import SnapshotMixtureEstimator
 from skmixture.metrics import completion_perplexity
 
-BATCH = 500
-
 
 def stream(make, X):
-    model = make()
-    for start in range(0, X.shape[0], BATCH):
-        model.partial_fit(X[start : start + BATCH])
-    return model.components_
+    return one_pass(make(), X).components_
 
 
 def compare(folder, name, k):

@@ -118,14 +118,22 @@ def total(_: Any, vector: Any) -> Any:
     return vector.dtype(vector), emit
 
 
-@intrinsic
-def maximum(_: Any, left: Any, right: Any) -> Any:
-    """Take the larger value in each lane."""
+def _choose(comparison: str) -> Any:
+    """Make the intrinsic that takes, in each lane, the value that wins a comparison."""
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.select(builder.fcmp_ordered(">", *arguments), *arguments)
+    @intrinsic
+    def choose(_: Any, left: Any, right: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return builder.select(
+                builder.fcmp_ordered(comparison, *arguments), *arguments
+            )
 
-    return left(left, left), emit
+        return left(left, left), emit
+
+    return choose
+
+
+maximum, minimum = _choose(">"), _choose("<")
 
 
 @intrinsic
@@ -196,16 +204,6 @@ def exp(_: Any, vector: Any) -> Any:
         return builder.bitcast(bits, x.type)
 
     return (vector(vector), emit) if vector.dtype == types.float32 else None
-
-
-@intrinsic
-def minimum(_: Any, left: Any, right: Any) -> Any:
-    """Take the smaller value in each lane."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.select(builder.fcmp_ordered("<", *arguments), *arguments)
-
-    return left(left, left), emit
 
 
 @intrinsic

@@ -29,7 +29,7 @@ from skmixture._topics.mixing import (
     follow_batch,
 )
 from skmixture._topics.priors import fit_word_prior
-from skmixture._topics.rank import fit_topics, spectral_rank, supported_rank
+from skmixture._topics.rank import fit_topics, generous_rank, supported_rank
 from skmixture._topics.refine import (
     USUAL_PASSES,
     Settings,
@@ -218,8 +218,10 @@ class SnapshotMixtureEstimator(StreamingMixtureEstimator):
         self.basis_, subspace = fit_basis(
             self, corpus, self.n_components, rng, _EIGEN_ROUNDS
         )
-        with threads(self.n_jobs) as thread_map:
-            topics = self._fit_topics(corpus, subspace, rng, stream, thread_map)
+        if self.solver == "projection":
+            topics = self._anchor_topics(corpus, subspace)
+        else:
+            topics = self._refined_topics(corpus, subspace, rng, stream)
         self.n_components_ = topics.counts.shape[1]
         self._store_topics(corpus, topics.counts, rng)
         self._record_convergence(topics.n_iter, topics.converged)
@@ -242,35 +244,32 @@ class SnapshotMixtureEstimator(StreamingMixtureEstimator):
         counts = self.word_counts_.T[corpus.vocabulary, : self.n_components_]
         self._store_topics(corpus, counts, rng)
 
-    def _fit_topics(
-        self,
-        corpus: Corpus,
-        subspace: Subspace,
-        rng: np.random.Generator,
-        stream: bool,
-        thread_map: ThreadMap,
+    def _anchor_topics(self, corpus: Corpus, subspace: Subspace) -> Topics:
+        if (init := self._initial_components(corpus)) is not None:
+            shares = onto_simplex(init)
+        else:
+            shares = anchor_shares(
+                subspace, generous_rank(subspace), corpus.frequencies
+            )
+        return Topics(shares * corpus.word_counts[:, None], 1, True)
+
+    def _refined_topics(
+        self, corpus: Corpus, subspace: Subspace, rng: np.random.Generator, stream: bool
     ) -> Topics:
         settings, k = self._settings(), self.n_components
         progress = Progress(
             self.verbose, type(self).__name__, min(USUAL_PASSES, self.max_iter)
         )
-        word_counts = corpus.word_counts[:, None]
         if (init := self._initial_components(corpus)) is not None:
-            start = onto_simplex(init) * word_counts
-            if self.solver == "projection":
-                return Topics(start, 1, True)
+            start = onto_simplex(init) * corpus.word_counts[:, None]
             return refine_topics(corpus, start, k, settings, progress, explore=False)
-        if stream or self.solver == "projection":
-            # In doubt, keep every topic: later batches may well support it.
-            sure, settled = spectral_rank(subspace)
-            rank = sure if settled else len(subspace.values)
+        if stream:  # later batches may well support what is now in doubt
+            rank = generous_rank(subspace)
         else:
-            rank = supported_rank(
-                corpus, subspace, settings, self.epsilon, rng, thread_map
-            )
-        if self.solver == "projection":
-            shares = anchor_shares(subspace, rank, corpus.frequencies)
-            return Topics(shares * word_counts, 1, True)
+            with threads(self.n_jobs) as thread_map:
+                rank = supported_rank(
+                    corpus, subspace, settings, self.epsilon, rng, thread_map
+                )
         return fit_topics(corpus, subspace, rank, settings, progress)
 
     def _fit_mixing(
@@ -391,14 +390,15 @@ class SnapshotMixtureEstimator(StreamingMixtureEstimator):
         counts, words, of_unseen = self._known_words(counts)
         return self._infer(Inference.log_probability, counts, words) + of_unseen
 
-    def _transform(self, counts: sparse.csr_array) -> np.ndarray:
+    def _transform(
+        self, counts: sparse.csr_array, normalize: bool = True
+    ) -> np.ndarray:
         counts, words, _ = self._known_words(counts)
-        counts = counts if self.word_size_ == 1 else counts / self.word_size_
-        return self._infer(Inference.posterior_mean, counts, words)
-
-    def _pseudo_counts(self, counts: sparse.csr_array) -> np.ndarray:
-        sizes = row_sums(self._known_words(counts)[0]) + self.concentration_.sum()
-        return self._transform(counts) * sizes[:, None]
+        in_words = counts if self.word_size_ == 1 else counts / self.word_size_
+        means = self._infer(Inference.posterior_mean, in_words, words)
+        if normalize:
+            return means
+        return means * (row_sums(counts) + self.concentration_.sum())[:, None]
 
     def transform(self, X: Any, *, normalize: bool = True) -> np.ndarray:
         """Return each document's posterior mean topic proportions.
@@ -416,7 +416,7 @@ class SnapshotMixtureEstimator(StreamingMixtureEstimator):
         ndarray of shape (n_samples, n_components)
             An empty row gets `weights_`.
         """
-        return self._by_rows(self._transform if normalize else self._pseudo_counts, X)
+        return self._by_rows(partial(self._transform, normalize=normalize), X)
 
     def fit_transform(
         self, X: Any, y: Any = None, *, normalize: bool = True, **fit_params: Any

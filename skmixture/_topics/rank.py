@@ -53,6 +53,12 @@ def spectral_rank(subspace: Subspace) -> tuple[int, bool]:
     return sure, sure == len(values) or (sure == 1 and values[1] < _LOW_NOISE)
 
 
+def generous_rank(subspace: Subspace) -> int:
+    """Count the topics by the eigenvalues alone, keeping them all if in doubt."""
+    sure, settled = spectral_rank(subspace)
+    return sure if settled else len(subspace.values)
+
+
 def supported_rank(
     corpus: Corpus,
     subspace: Subspace,

@@ -79,7 +79,7 @@ def sweep_block(
     elif merge is not None:
         merged = block.memory["documents"].latest[:, : len(merge)] @ merge
         block.memory["documents"] = Documents(
-            *(padded(merged, np.float32) for _ in "ab")
+            padded(merged, np.float32), padded(merged, np.float32)
         )
     out, documents = block.word_table(width), block.memory["documents"]
     objective = sweep(
