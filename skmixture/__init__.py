@@ -1,12 +1,12 @@
 """Learn arbitrary mixtures of discrete distributions from counts."""
 
-from skmixture._basis import L1SphericalBasis
-from skmixture._coin import CoinMixtureEstimator
-from skmixture._histogram import VariableWidthHistogram, histogram
-from skmixture._inspect import top_documents, top_words
-from skmixture._kspike import KSpikeMixtureEstimator
-from skmixture._measure import MixingMeasure
-from skmixture._snapshot import SnapshotMixtureEstimator
+from skmixture._basis.estimator import L1SphericalBasis
+from skmixture._clusters.estimator import KSpikeMixtureEstimator
+from skmixture._histogram.estimator import VariableWidthHistogram, histogram
+from skmixture._inspect.words import top_documents, top_words
+from skmixture._mixing.measure import MixingMeasure
+from skmixture._rates.estimator import CoinMixtureEstimator
+from skmixture._topics.estimator import SnapshotMixtureEstimator
 
 __all__ = [
     "SnapshotMixtureEstimator",

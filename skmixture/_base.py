@@ -19,9 +19,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from skmixture._data.blocks import one_blas_thread, threads
 from skmixture._data.corpus import Corpus, corpus_in_memory
 from skmixture._data.draw import Sources, check_lengths, draw_documents, draw_from_atoms
+from skmixture._data.passes import one_blas_thread, threads
 from skmixture._data.rows import log_orderings, row_sums
 from skmixture._data.validate import (
     check_counts,
@@ -30,7 +30,7 @@ from skmixture._data.validate import (
     is_dask_array,
     make_generator,
 )
-from skmixture._measure import MixingMeasure, onto_simplex
+from skmixture._mixing.measure import MixingMeasure, onto_simplex
 
 
 class CountTransformer(
@@ -89,7 +89,7 @@ class CountTransformer(
         """Validate X, and give its snapshots, ready for passes."""
         with threads(self.n_jobs) as thread_map:
             if is_dask_array(X):
-                from skmixture._data.lazy import corpus_on_dask
+                from skmixture._data.dask import corpus_on_dask
 
                 validate_data(self, X, reset=reset, skip_check_array=True)
                 corpus = corpus_on_dask(X, sample_weight, self.aperture, rng)
@@ -112,7 +112,7 @@ class CountTransformer(
         check_is_fitted(self)
         if not is_dask_array(X):
             return method(self._check_counts(X))
-        from skmixture._data.lazy import map_blocks
+        from skmixture._data.dask import map_blocks
 
         validate_data(self, X, reset=False, skip_check_array=True)
         # The result must not follow later updates, and Dask brings the threads.

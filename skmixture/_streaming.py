@@ -13,13 +13,13 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.exceptions import ConvergenceWarning
 
 from skmixture._base import BaseMixtureEstimator
-from skmixture._basis import MAX_COMPONENTS
-from skmixture._data.blocks import Block, Lanes, threads
+from skmixture._basis.estimator import MAX_COMPONENTS
+from skmixture._core.progress import Progress
+from skmixture._core.smoothing import smooth_counts
 from skmixture._data.corpus import Corpus, as_corpus, corpus_in_memory, split_batches
+from skmixture._data.passes import Block, Lanes, threads
 from skmixture._data.rows import keep_columns, used_columns
 from skmixture._data.validate import MAX_INDEX, check_counts, check_number, check_option
-from skmixture._progress import Progress
-from skmixture._shared.smoothing import smooth_counts
 
 _START_ROWS, _START_PASSES = 5000, 100
 _EARLY_NONZEROS = 400_000

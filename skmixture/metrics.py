@@ -10,8 +10,8 @@ from scipy.spatial.distance import cdist
 from skmixture._data.products import log_likelihoods
 from skmixture._data.thinning import halve
 from skmixture._data.validate import check_counts, check_number, make_generator
-from skmixture._inspect import largest, split_pipeline, topics_of
-from skmixture._measure import MixingMeasure
+from skmixture._inspect.words import largest, split_pipeline, topics_of
+from skmixture._mixing.measure import MixingMeasure
 
 __all__ = [
     "coherence",

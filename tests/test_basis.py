@@ -7,9 +7,9 @@ from scipy import sparse
 from scipy.optimize import linprog
 
 from skmixture import L1SphericalBasis, MixingMeasure
-from skmixture._measure import onto_simplex
-from skmixture._moments.john import john_ellipsoid
-from skmixture._moments.subspace import Subspace
+from skmixture._basis.john import john_ellipsoid
+from skmixture._basis.subspace import Subspace
+from skmixture._mixing.measure import onto_simplex
 from skmixture.datasets import make_documents, make_mixture
 
 

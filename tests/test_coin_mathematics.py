@@ -5,10 +5,10 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 
-from skmixture._coins import bumps, npmle, spline
-from skmixture._coins.posterior import Posterior, Query, coin_posterior
-from skmixture._coins.prior import atomic_prior, blend, with_background
-from skmixture._coins.tallies import pool, tally, to_angle, to_bias
+from skmixture._rates import bumps, npmle, spline
+from skmixture._rates.posterior import Posterior, Query, coin_posterior
+from skmixture._rates.prior import atomic_prior, blend, with_background
+from skmixture._rates.tallies import pool, tally, to_angle, to_bias
 
 
 def draw(biases, totals, rng):

@@ -6,15 +6,15 @@ from numpy.testing import assert_allclose
 from scipy import optimize, sparse, stats
 
 from skmixture import CoinMixtureEstimator
-from skmixture._coins.moment_solvers import frequency_vector
-from skmixture._coins.tallies import tally
-from skmixture._moments.coins import (
+from skmixture._core.lp import solve_linear_program
+from skmixture._core.moments import (
     bernstein_matrix,
     gauss_quadrature,
     pascal_matrix,
     spikes_from_moments,
 )
-from skmixture._moments.lp import solve_linear_program
+from skmixture._rates.moment_solvers import frequency_vector
+from skmixture._rates.tallies import tally
 
 
 def test_linear_program_agrees_with_scipy():

@@ -310,7 +310,7 @@ def test_an_interrupted_fit_keeps_the_model(Estimator, blocks, monkeypatch):
 
     model = Estimator(3).fit(blocks)
     before = pickle.dumps(model)
-    monkeypatch.setattr("skmixture._progress.Progress.__call__", interrupt)
+    monkeypatch.setattr("skmixture._core.progress.Progress.__call__", interrupt)
     with pytest.raises(KeyboardInterrupt):
         model.fit(make_mixture()[0])
     assert pickle.dumps(model) == before

@@ -8,10 +8,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, stats
 
 from skmixture import histogram
-from skmixture._bins import pieces
-from skmixture._bins.coarsen import coarsen, merge_cost
-from skmixture._bins.merge import learn_small_opt, scheffe_winner
-from skmixture._bins.tally import bin_masses, locate, make_tally
+from skmixture._histogram import pieces
+from skmixture._histogram.coarsen import coarsen, merge_cost
+from skmixture._histogram.merge import learn_small_opt, scheffe_winner
+from skmixture._histogram.tally import bin_masses, locate, make_tally
 
 
 def flat(masses, edges):

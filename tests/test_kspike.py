@@ -113,9 +113,9 @@ def test_faint_clusters_in_a_sparse_corpus_are_neither_split_nor_lost():
 
 def test_held_out_documents_overrule_the_marginal_likelihood(monkeypatch):
     X, labels = draw(random_topics(10, 5000, 0.1), 300, 20)
-    monkeypatch.setattr("skmixture._kspike.is_in_doubt", lambda *_: True)
+    monkeypatch.setattr("skmixture._clusters.estimator.is_in_doubt", lambda *_: True)
     monkeypatch.setattr(
-        "skmixture._spikes.support.weigh",
+        "skmixture._clusters.support.weigh",
         lambda _, pairs: (-1e6, np.zeros(len(pairs))),
     )
     found = KSpikeMixtureEstimator(10).fit_predict(X)

@@ -6,10 +6,10 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.stats import dirichlet_multinomial, multinomial
 
-from skmixture._data.blocks import Block, Lanes, threads
-from skmixture._spikes import evidence
-from skmixture._spikes.assign import NO_PAIRS, assign, draw_labels
-from skmixture._spikes.counts import Smoothing, Spikes
+from skmixture._clusters import evidence
+from skmixture._clusters.counts import Smoothing, Spikes
+from skmixture._clusters.kernel import NO_PAIRS, assign, draw_labels
+from skmixture._data.passes import Block, Lanes, threads
 
 
 def plain_log_factor(table, sizes, concentration, power):

@@ -8,18 +8,18 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.special import comb, entr, logsumexp, softmax
 
-from skmixture._data.blocks import Block, Lanes
-from skmixture._data.validate import check_counts
-from skmixture._moments.slices import Slice, fit_slices, moment_estimates
-from skmixture._spikes.assign import assign
-from skmixture._spikes.counts import (
+from skmixture._clusters.counts import (
     PRIOR_DOCUMENTS,
     Smoothing,
     Spikes,
     best_pseudocount,
 )
-from skmixture._spikes.flat import flatten
-from skmixture._spikes.merge import closest_pairs, join, merger_gains
+from skmixture._clusters.flat import flatten
+from skmixture._clusters.kernel import assign
+from skmixture._clusters.lp import Slice, fit_slices, moment_estimates
+from skmixture._clusters.merge import closest_pairs, join, merger_gains
+from skmixture._data.passes import Block, Lanes
+from skmixture._data.validate import check_counts
 
 
 def as_blocks(X, weights):

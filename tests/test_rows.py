@@ -5,14 +5,14 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
 
-from skmixture._data.blocks import threads
+from skmixture._core.jit import kernel
+from skmixture._core.simd import load, log, padded, padded_zeros, store
 from skmixture._data.corpus import corpus_in_memory
+from skmixture._data.passes import threads
 from skmixture._data.products import add_to_words, project
 from skmixture._data.rows import canonical_rows, pair_counts
 from skmixture._data.thinning import draw_words, thin
 from skmixture._data.validate import check_counts
-from skmixture._jit import kernel
-from skmixture._simd import load, log, padded, padded_zeros, store
 
 
 def test_equal_rows_merge_and_empty_ones_go():

@@ -12,10 +12,10 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 from skmixture import MixingMeasure, SnapshotMixtureEstimator, top_words
+from skmixture._core.simd import padded, padded_zeros
 from skmixture._data.validate import check_counts
-from skmixture._simd import padded, padded_zeros
+from skmixture._topics.kernel import Documents, Tables, sweep
 from skmixture._topics.posterior import dirichlet_posterior
-from skmixture._topics.sweep import Documents, Tables, sweep
 from skmixture.datasets import (
     load_docstrings,
     make_blocks,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from skmixture._data.blocks import Block, Blocks, Lanes, ThreadMap
+from skmixture._data.passes import Block, Blocks, Lanes, ThreadMap
 from skmixture._data.rows import (
     as_documents,
     canonical_rows,

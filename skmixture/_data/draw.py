@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from skmixture._data.validate import check_number
-from skmixture._measure import MixingMeasure
+from skmixture._mixing.measure import MixingMeasure
 
 Sources = Callable[[int], np.ndarray]
 

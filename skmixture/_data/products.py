@@ -3,9 +3,9 @@
 import numpy as np
 from scipy import sparse
 
+from skmixture._core.jit import kernel
+from skmixture._core.simd import WIDTH, load, padded_zeros, spread, store
 from skmixture._data.rows import row_sums
-from skmixture._jit import kernel
-from skmixture._simd import WIDTH, load, padded_zeros, spread, store
 
 
 def log_likelihoods(

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import gammaln
 
-from skmixture._jit import kernel
+from skmixture._core.jit import kernel
 
 
 def row_sums(counts: sparse.csr_array, values: np.ndarray | None = None) -> np.ndarray:

@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmixture._data.blocks import Block, Lanes, ThreadMap, map_rows
+from skmixture._core.kmeans import cell_means, cluster
 from skmixture._data.corpus import narrow
+from skmixture._data.passes import Block, Lanes, ThreadMap, map_rows
 from skmixture._data.rows import row_sums
-from skmixture._measure import onto_simplex
-from skmixture._shared.kmeans import cell_means, cluster
+from skmixture._mixing.measure import onto_simplex
+from skmixture._topics.kernel import Tables
 from skmixture._topics.particles import group_words, move_atoms, split_atoms
 from skmixture._topics.posterior import atom_posterior, atom_table, topic_counts
-from skmixture._topics.sweep import Tables
 
 FEW_TOPICS = 6  # up to here, atoms can fill the simplex and are worth moving
 _MIN_ATOMS, _MOVING_ATOMS, _MAX_ATOMS = 64, 256, 1024

@@ -6,11 +6,12 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit
 
-from skmixture._data.blocks import Block
 from skmixture._data.corpus import Corpus, narrow
+from skmixture._data.passes import Block
 from skmixture._data.rows import row_sums
-from skmixture._measure import MixingMeasure, onto_simplex
+from skmixture._mixing.measure import MixingMeasure, onto_simplex
 from skmixture._topics.atoms import FEW_TOPICS, Atoms, atom_budget, coarsen
+from skmixture._topics.kernel import Tables
 from skmixture._topics.posterior import (
     DirichletPosterior,
     atom_posterior,
@@ -19,7 +20,6 @@ from skmixture._topics.posterior import (
     dirichlet_posterior,
 )
 from skmixture._topics.priors import fit_dirichlet
-from skmixture._topics.sweep import Tables
 
 _MAX_SAMPLE = 20_000
 _SLACK = 0.5  # about the nats that the bound gives away for each further topic present

@@ -8,10 +8,10 @@ breaks them into spikes, so it is stopped early.
 import numpy as np
 from scipy import sparse
 
-from skmixture._data.blocks import Block, Blocks
+from skmixture._core.kmeans import cluster
+from skmixture._core.simd import padded, padded_zeros
+from skmixture._data.passes import Block, Blocks
 from skmixture._data.products import add_to_words, project
-from skmixture._shared.kmeans import cluster
-from skmixture._simd import padded, padded_zeros
 
 _WORD_GROUPS = 512
 _MAX_STEPS, _MOMENTUM, _WEIGHT_RATE = 60, 0.7, 0.8

@@ -6,10 +6,10 @@ import numpy as np
 from scipy import sparse
 from scipy.special import gammaln
 
+from skmixture._core.simd import padded
 from skmixture._data.products import project
 from skmixture._data.rows import row_sums
-from skmixture._simd import padded
-from skmixture._topics.sweep import Documents, Tables, sweep, weigh_evidence
+from skmixture._topics.kernel import Documents, Tables, sweep, weigh_evidence
 
 _MAX_SWEEPS, _MOMENTUM = 30, 0.6
 _ROUNDING = 2e-6  # float32's error a word, taken off so that a bound stays a bound

@@ -5,16 +5,16 @@ from collections.abc import Callable
 import numpy as np
 from scipy import sparse
 
-from skmixture._data.blocks import Lanes, ThreadMap
+from skmixture._basis.subspace import CLEAR_OF_NOISE, Subspace, find_subspace
 from skmixture._data.corpus import Corpus, independent_draws, split_sample, summarise
+from skmixture._data.passes import Lanes, ThreadMap
 from skmixture._data.products import log_likelihoods
 from skmixture._data.thinning import halve
-from skmixture._measure import onto_simplex
-from skmixture._moments.subspace import CLEAR_OF_NOISE, Subspace, find_subspace
+from skmixture._mixing.measure import onto_simplex
+from skmixture._topics.fit import Settings, Topics, refine_topics
+from skmixture._topics.kernel import Tables
 from skmixture._topics.posterior import topic_counts
-from skmixture._topics.refine import Settings, Topics, refine_topics
 from skmixture._topics.start import rotated_shares
-from skmixture._topics.sweep import Tables
 
 _CLEAR_GAP, _SMALL_GAP, _LOW_NOISE = 3.0, 1.15, 0.1
 _TRIAL_PASSES = 15

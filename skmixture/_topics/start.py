@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skmixture._moments.subspace import Subspace
+from skmixture._basis.subspace import Subspace
 
 _ROTATION_WORDS, _ROTATION_STEPS = 4000, 15
 _SOFTENING = 0.05  # of each word is spread evenly, since EM is slow to leave a zero

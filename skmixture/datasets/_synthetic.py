@@ -8,7 +8,7 @@ from scipy import sparse
 
 from skmixture._data.draw import check_lengths, draw_documents, draw_from_atoms
 from skmixture._data.validate import check_number, check_option, make_generator
-from skmixture._measure import MixingMeasure
+from skmixture._mixing.measure import MixingMeasure
 
 Dataset = tuple[sparse.csr_matrix, MixingMeasure]
 

@@ -5,9 +5,9 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from skmixture._coin import CoinMixtureEstimator
 from skmixture._data.rows import row_sums
 from skmixture._data.validate import check_number
+from skmixture._rates.estimator import CoinMixtureEstimator
 
 
 class CoinDisplay:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from skmixture._data.validate import check_number, check_option
-from skmixture._histogram import VariableWidthHistogram, histogram
+from skmixture._histogram.estimator import VariableWidthHistogram, histogram
 
 # Linear axes fail when the middle 90% of the mass spans less of the range than this,
 _LEAST_BULK_WIDTH = 0.1

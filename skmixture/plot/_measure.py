@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from skmixture._inspect import rank_words, split_pipeline, topics_of
+from skmixture._inspect.words import rank_words, split_pipeline, topics_of
 from skmixture.plot._words import AS_TEXT, shorten
 
 _TRIANGLE = np.array([[0.5, 0.75**0.5], [0.0, 0.0], [1.0, 0.0]])

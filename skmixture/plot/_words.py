@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from skmixture._data.validate import check_number
-from skmixture._inspect import rank_words, split_pipeline, topic_weights
+from skmixture._inspect.words import rank_words, split_pipeline, topic_weights
 
 AS_TEXT = {"parse_math": False, "usetex": False}  # a user's "$" is not mathematics
 _LONGEST_LABEL = 24

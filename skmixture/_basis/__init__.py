@@ -1,0 +1,1 @@
+"""The reduction of LRSS §4, from which topics and clusters start too."""

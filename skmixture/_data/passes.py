@@ -1,0 +1,184 @@
+"""Passes: map a function over blocks of rows, and add the results in a fixed order."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
+from functools import cache, reduce
+from itertools import pairwise
+from threading import current_thread, main_thread
+from typing import Any, Protocol
+
+import joblib
+import numpy as np
+from scipy import sparse
+from threadpoolctl import ThreadpoolController
+
+from skmixture._core.simd import padded_zeros
+
+_MIN_LANE_NONZEROS = 20_000  # below this a thread costs more than it saves
+_MAX_LANES = 16
+
+
+@dataclass
+class Block:
+    """Tidy count rows, each standing for `weights` documents.
+
+    `memory` lasts from pass to pass only while a block stays in RAM. A function
+    that finds it empty must work out again what it had kept there.
+    """
+
+    counts: sparse.csr_array
+    weights: np.ndarray
+    memory: dict[str, Any] = field(default_factory=dict)
+
+    def afresh(self) -> "Block":
+        """Return the same rows, with nothing remembered."""
+        return Block(self.counts, self.weights)
+
+    def word_table(self, n_columns: int) -> np.ndarray:
+        """Return a zeroed, padded words x columns table, valid until the next call."""
+        key = f"word table {n_columns}"
+        if key in self.memory:
+            self.memory[key].fill(0)
+        else:
+            self.memory[key] = padded_zeros(self.counts.shape[1], n_columns, np.float32)
+        return self.memory[key]
+
+
+class Blocks(Protocol):
+    """A corpus in blocks, wherever they live."""
+
+    def map(self, function: Callable[..., Block], *arguments: Any) -> "Blocks":
+        """Replace each block by `function(block, *arguments)`."""
+
+    def total(self, function: Callable[..., tuple], *arguments: Any) -> tuple:
+        """Add up `function(block, *arguments)`, a tuple of numbers, arrays or lists."""
+
+
+def add_results(first: tuple, second: tuple) -> tuple:
+    """Add one block's result to another's, overwriting the arrays of `first`."""
+    return tuple(
+        np.add(a, b, out=a) if isinstance(a, np.ndarray) else a + b
+        for a, b in zip(first, second, strict=True)
+    )
+
+
+@cache
+def _native_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def one_blas_thread() -> Any:
+    """Pin BLAS while in this context, since its sums vary with the thread count."""
+    return _native_pools().limit(limits=1, user_api="blas")
+
+
+def polite_blas_pin() -> Any:
+    """Pin BLAS on the main thread only, for calls that users make from many at once.
+
+    The limit is process-wide, and threads that overlap can leave it set for good.
+    """
+    return one_blas_thread() if current_thread() is main_thread() else nullcontext()
+
+
+def _count_threads(n_jobs: int | None) -> int:
+    if n_jobs is not None:
+        return joblib.effective_n_jobs(n_jobs)
+    # Like KMeans, follow OpenMP, which joblib limits inside its workers.
+    openmp = _native_pools().select(user_api="openmp").lib_controllers
+    limits = [pool.num_threads for pool in openmp]
+    return min([joblib.cpu_count(only_physical_cores=True), *limits])
+
+
+ThreadMap = Callable[[Callable[[Any], Any], Sequence[Any]], list]
+
+
+@contextmanager
+def threads(n_jobs: int | None) -> Iterator[ThreadMap]:
+    """Give an ordered `map` on threads that end with the context, so forks are safe."""
+    pool: ThreadPoolExecutor | None = None
+
+    def thread_map(function: Callable[[Any], Any], items: Sequence[Any]) -> list:
+        nonlocal pool
+        if len(items) < 2 or n_jobs == 1:
+            return [function(item) for item in items]
+        pool = pool or ThreadPoolExecutor(_count_threads(n_jobs))
+        return list(pool.map(function, items))
+
+    try:
+        yield thread_map
+    finally:
+        if pool is not None:
+            pool.shutdown(cancel_futures=True)
+
+
+def row_slices(counts: sparse.csr_array, n_slices: int) -> list[slice]:
+    """Cut the rows into runs of about equal work."""
+    if n_slices == 1:
+        return [slice(0, counts.shape[0])]
+    work = counts.indptr + np.arange(len(counts.indptr))
+    cuts = np.unique(np.searchsorted(work, np.linspace(0, work[-1], n_slices + 1)))
+    return [slice(start, stop) for start, stop in pairwise(cuts.tolist())]
+
+
+def slice_rows(counts: sparse.csr_array, rows: slice) -> sparse.csr_array:
+    """Return counts[rows], several times sooner than scipy's general indexing."""
+    if rows.stop - rows.start == counts.shape[0]:
+        return counts
+    starts = counts.indptr[rows.start : rows.stop + 1]
+    entries = slice(starts[0], starts[-1])
+    return sparse.csr_array(
+        (counts.data[entries], counts.indices[entries], starts - starts[0]),
+        shape=(len(starts) - 1, counts.shape[1]),
+    )
+
+
+def map_rows(
+    function: Callable[[sparse.csr_array], np.ndarray],
+    counts: sparse.csr_array,
+    thread_map: ThreadMap,
+    row_width: int = 1,
+) -> np.ndarray:
+    """Apply a row-wise function to runs of rows on threads, and join the results.
+
+    Runs are short enough that temporaries of `row_width` numbers a row stay small.
+    """
+    by_work = min(counts.nnz // _MIN_LANE_NONZEROS, _MAX_LANES)
+    by_memory = max(counts.shape[0] * row_width // 2**20, counts.nnz // 2**20)
+    slices = row_slices(counts, max(1, by_work, by_memory))
+    parts = thread_map(lambda rows: function(slice_rows(counts, rows)), slices)
+    return np.concatenate(parts)
+
+
+@dataclass
+class Lanes:
+    """Blocks in memory, run on threads.
+
+    Their number depends on the data alone, so sums do not depend on `n_jobs`.
+    """
+
+    blocks: list[Block]
+    thread_map: ThreadMap
+
+    @classmethod
+    def split(cls, whole: Block, thread_map: ThreadMap) -> "Lanes":
+        """Cut a block into lanes, each worth the table of words that it will fill."""
+        counts = whole.counts
+        worthwhile = min(
+            counts.nnz // _MIN_LANE_NONZEROS,
+            max(2, counts.nnz // (100_000 + 32 * counts.shape[1])),
+            _MAX_LANES,
+        )
+        slices = row_slices(counts, 1 << max(0, worthwhile.bit_length() - 1))
+        blocks = [
+            Block(slice_rows(counts, rows), whole.weights[rows]) for rows in slices
+        ]
+        return cls(blocks, thread_map)
+
+    def map(self, function: Callable[..., Block], *arguments: Any) -> "Lanes":
+        return Lanes([function(b, *arguments) for b in self.blocks], self.thread_map)
+
+    def total(self, function: Callable[..., tuple], *arguments: Any) -> tuple:
+        results = self.thread_map(lambda b: function(b, *arguments), self.blocks)
+        return reduce(add_results, results)

@@ -1,0 +1,1 @@
+"""Reading a fitted model, through its public names alone."""

@@ -1,0 +1,1 @@
+"""Distributions over distributions: the measure, and priors over proportions."""

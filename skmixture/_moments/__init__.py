@@ -1,1 +1,0 @@
-"""The moment methods of LRSS."""

@@ -1,0 +1,198 @@
+"""Mixtures of a few Beta distributions, of which spikes are the narrowest."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from skmixture._core.jit import kernel
+from skmixture._rates.newton import maximise
+from skmixture._rates.tallies import RIGHT_ANGLE, Tallies, best_log_likelihood
+
+# Log-odds beyond which a bias is 0 or 1 for every purpose.
+MAX_LOG_ODDS = 45.0
+
+
+class Bumps(NamedTuple):
+    """Beta(a, b) components: log weight, log(a / b) and log(a + b) of each.
+
+    An infinite log size is a spike.
+    """
+
+    log_weights: np.ndarray
+    log_odds: np.ndarray
+    log_sizes: np.ndarray
+
+    @property
+    def weights(self) -> np.ndarray:
+        weights = np.exp(self.log_weights - self.log_weights.max())
+        return weights / weights.sum()
+
+    @property
+    def angles(self) -> np.ndarray:
+        return np.arctan(np.exp(self.log_odds / 2))
+
+    @property
+    def is_spike(self) -> np.ndarray:
+        return np.isinf(self.log_sizes)
+
+
+def make_bumps(angles: np.ndarray, weights: np.ndarray, spreads: ArrayLike) -> Bumps:
+    """Return the bumps with these centres and standard deviations, both in angle."""
+    with np.errstate(divide="ignore"):
+        log_odds = 2 * np.log(np.tan(np.clip(angles, 0, RIGHT_ANGLE)))
+        log_odds = np.clip(log_odds, -MAX_LOG_ODDS, MAX_LOG_ODDS)
+        log_sizes = -2 * np.log(2 * np.broadcast_to(spreads, angles.shape))
+    return Bumps(np.log(weights), log_odds, log_sizes)
+
+
+class BumpFit(NamedTuple):
+    """Fitted bumps, with their total log-likelihood."""
+
+    bumps: Bumps
+    log_likelihood: float
+    n_parameters: int
+    n_iter: int
+    converged: bool
+
+
+def fit_bumps(
+    tallies: Tallies,
+    start: Bumps,
+    tol: float,
+    max_iter: int,
+    tied: bool = False,
+    needed: float = -np.inf,
+) -> BumpFit:
+    """Maximise the likelihood from `start`, to within `tol` nats in all.
+
+    Spikes stay spikes. With `tied`, the other bumps keep the ratios of their sizes.
+    A fit that cannot hope for the `needed` log-likelihood is given up.
+    """
+    n_bumps = len(start.log_odds)
+    axes = np.eye(3 * n_bumps)
+    sizes = axes[2 * n_bumps :][~start.is_spike]
+    sizes = sizes.sum(axis=0, keepdims=True) if tied else sizes
+    heaviest = start.log_weights.argmax()
+    free = np.vstack([np.delete(axes[: 2 * n_bumps], heaviest, axis=0), sizes])
+    origin = np.concatenate(start)
+    best = best_log_likelihood(tallies.heads, tallies.tails)
+
+    def bumps_at(point: np.ndarray) -> Bumps:
+        return Bumps(*(origin + point @ free).reshape(3, n_bumps))
+
+    def objective(point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        value, gradient, hessian = log_likelihood(tallies, best, bumps_at(point))
+        return value, free @ gradient, free @ hessian @ free.T
+
+    top = maximise(objective, np.zeros(len(free)), tol, max_iter, needed)
+    return BumpFit(bumps_at(top.point), top.value, len(free), top.n_iter, top.converged)
+
+
+def log_likelihood(
+    tallies: Tallies, best: np.ndarray, bumps: Bumps
+) -> tuple[float, np.ndarray, np.ndarray]:
+    """Return the log-likelihood above `best`, and its derivatives in the 3k fields."""
+    n_bumps, weights = len(bumps.log_odds), bumps.weights
+    terms = np.empty((6, n_bumps, len(best)))
+    _beta_binomial_terms(tallies.heads, tallies.tails, *bumps[1:], terms)
+    logs = terms[0] + np.log(weights + 1e-300)[:, None]
+    top = logs.max(axis=0)
+    shares = np.exp(logs - top)
+    density = shares.sum(axis=0)
+    value = tallies.weights @ (np.log(density) + top - best)
+    shares /= density
+
+    terms[0] = 1
+    slopes = terms[:3] * shares
+    scores = slopes.reshape(3 * n_bumps, -1)
+    gradient = scores @ tallies.weights
+    hessian = -(scores * tallies.weights) @ scores.T
+    own = (slopes * tallies.weights).transpose(1, 0, 2) @ terms.transpose(1, 2, 0)
+    own[:, 1:, 1:3] += own[:, 0, [[3, 4], [4, 5]]]
+    each = np.arange(n_bumps)
+    hessian.reshape(3, n_bumps, 3, n_bumps)[:, each, :, each] += own[:, :, :3]
+    # The weights are a softmax, whose normaliser every coin pays for.
+    n_coins = tallies.weights.sum()
+    gradient[:n_bumps] -= n_coins * weights
+    hessian[:n_bumps, :n_bumps] += n_coins * weights[:, None] * weights
+    hessian[each, each] -= n_coins * weights
+    return value, gradient, hessian
+
+
+@kernel
+def _stirling_remainders(z: float) -> tuple[float, float, float]:
+    """Return lgamma(z) - (z - 1/2) log z + z - log(2 pi) / 2, and two derivatives."""
+    x, product, first, second = z, 1.0, 0.0, 0.0
+    while x < 7.0:
+        product *= x
+        first -= 1 / x
+        second += 1 / (x * x)
+        x += 1.0
+    r = 1 / x
+    s = r * r
+    value = r * (1 / 12 - s * (1 / 360 - s * (1 / 1260 - s / 1680)))
+    slope = -s * (1 / 12 - s * (1 / 120 - s * (1 / 252 - s / 240)))
+    bend = r * s * (1 / 6 - s * (1 / 30 - s * (1 / 42 - s / 30)))
+    if x > z:
+        log_x, log_z = math.log(x), math.log(z)
+        value += (x - 0.5) * log_x - (z - 0.5) * log_z - (x - z) - math.log(product)
+        slope += first + log_x - log_z - 0.5 * (r - 1 / z)
+        bend += second + r - 1 / z + 0.5 * (s - 1 / (z * z))
+    return value, slope, bend
+
+
+@kernel
+def _log_rising(
+    a: float, at_a: tuple[float, float, float], count: float
+) -> tuple[float, float, float]:
+    """Return log(gamma(a + count) / gamma(a) / a**count).
+
+    Also returns two derivatives in log(a) of log(gamma(a + count) / gamma(a)).
+    Differences of lgamma itself lose every digit when a is huge.
+    """
+    if count == 0.0:
+        return 0.0, 0.0, 0.0
+    z = a + count
+    at_z = _stirling_remainders(z)
+    growth = math.log1p(count / a)
+    value = (z - 0.5) * growth - count + at_z[0] - at_a[0]
+    first = a * (growth + at_z[1] - at_a[1]) + 0.5 * count / z
+    second = a * a * (at_z[2] - at_a[2]) - count / z * (a + 0.5 * (a + z) / z)
+    return value, first, first + second
+
+
+@kernel
+def _beta_binomial_terms(
+    heads: np.ndarray,
+    tails: np.ndarray,
+    log_odds: np.ndarray,
+    log_sizes: np.ndarray,
+    terms: np.ndarray,
+) -> None:
+    """Fill in each bump's log-likelihood f of each coin, with its derivatives.
+
+    For x the log-odds and y the log size: f, f_x, f_y, f_xx, f_xy and f_yy.
+    """
+    for j in range(len(log_odds)):
+        log_p = -math.log1p(math.exp(-log_odds[j]))
+        log_q = -math.log1p(math.exp(log_odds[j]))
+        p, q, size = math.exp(log_p), math.exp(log_q), math.exp(log_sizes[j])
+        at_a = _stirling_remainders(size * p)
+        at_b = _stirling_remainders(size * q)
+        at_size = _stirling_remainders(size)
+        for i in range(len(heads)):
+            h, t = heads[i], tails[i]
+            if size < np.inf:
+                a = _log_rising(size * p, at_a, h)
+                b = _log_rising(size * q, at_b, t)
+                both = _log_rising(size, at_size, h + t)
+            else:
+                a, b, both = (0.0, h, 0.0), (0.0, t, 0.0), (0.0, h + t, 0.0)
+            terms[0, j, i] = h * log_p + t * log_q + a[0] + b[0] - both[0]
+            terms[1, j, i] = q * a[1] - p * b[1]
+            terms[2, j, i] = a[1] + b[1] - both[1]
+            terms[3, j, i] = q * q * a[2] + p * p * b[2] - p * q * (a[1] + b[1])
+            terms[4, j, i] = q * a[2] - p * b[2]
+            terms[5, j, i] = a[2] + b[2] - both[2]

@@ -1,0 +1,325 @@
+"""Let the data choose between spikes, Beta bumps and a spline.
+
+The NPMLE is spiky whatever the truth, so it serves only as a guide: its atoms,
+clustered, start each fit, and its likelihood is a ceiling that rules out shapes
+before they are fitted. Each shape pays for its parameters, and those that end
+close to the best are averaged.
+"""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from skmixture._rates.bumps import (
+    MAX_LOG_ODDS,
+    Bumps,
+    fit_bumps,
+    log_likelihood,
+    make_bumps,
+)
+from skmixture._rates.npmle import candidate_angles, maximise_likelihood
+from skmixture._rates.prior import Prior, blend
+from skmixture._rates.spline import fit_spline
+from skmixture._rates.tallies import (
+    RIGHT_ANGLE,
+    Tallies,
+    likelihood_factors,
+    pool,
+    relative_likelihood,
+    spread_sample,
+)
+
+_MAX_SPIKES = 64
+_MAX_BUMPS = 12
+_N_WITNESSES = 1000
+# Added to each family's count of parameters. A flexible family can often imitate
+# spikes with one parameter fewer, and is then much further from them than they
+# would be from it.
+_HANDICAPS = {
+    "beta": 0.0,
+    "spikes": 0.0,
+    "equal bumps": 1.0,
+    "bumps": 1.0,
+    "spikes and slab": 1.5,
+    "spline": 0.3,
+}
+# Shapes within this many nats of the best are averaged, with softened odds.
+_WINDOW = 4.0
+_TEMPERATURE = 1.5
+
+
+class Effort(NamedTuple):
+    """When to stop fitting a shape, and whether to print it."""
+
+    tol: float
+    max_iter: int
+    verbose: bool = False
+
+
+class Selection(NamedTuple):
+    """The chosen prior, the family that weighs most in it, and how its fit ended."""
+
+    prior: Prior
+    family: str
+    n_iter: int
+    converged: bool
+
+
+def select_prior(
+    tallies: Tallies, n_cells: int, effort: Effort, allow_spikes: bool
+) -> Selection:
+    """Fit each family of shapes that could win, and average the best."""
+    if allow_spikes and not np.any(tallies.heads * tallies.tails):
+        # No coin shows both sides, and the best Beta would be two spikes in disguise.
+        return fit_spikes(tallies, 1 if tallies.totals.max() <= 1 else 2, effort)
+    search = _Search(tallies, effort, allow_spikes)
+    search.fit_spline(search.fit_beta())
+    search.grow(search.fit_equal_bumps, range(2, _MAX_BUMPS + 1))
+    search.grow(search.fit_bumps, range(2, _MAX_BUMPS // 2 + 1))
+    if allow_spikes:
+        search.prune_spikes()
+        if search.best.family == "spikes":  # or are they narrow bumps?
+            search.fit_equal_bumps((search.best.n_parameters + 1) // 2)
+        search.grow(search.fit_spikes_and_slab, range(1, _MAX_BUMPS + 1))
+    return search.average(n_cells)
+
+
+def fit_spikes(tallies: Tallies, n_spikes: int, effort: Effort) -> Selection:
+    """Maximise the likelihood over at most `n_spikes` spikes."""
+    search = _Search(tallies, effort, allow_spikes=True)
+    n_spikes = min(n_spikes, len(search.clusters))
+    angles, weights, _ = search.clusters[n_spikes - 1]
+    starts = [(angles, weights), search.heaviest_atoms(n_spikes)]
+    fits = [search.fit("spikes", make_bumps(*start, 0.0)) for start in starts]
+    best = max(fits, key=lambda fit: fit.log_likelihood)
+    return Selection(blend([(1, best.shape)], 0), "spikes", best.n_iter, best.converged)
+
+
+class _Candidate(NamedTuple):
+    family: str
+    shape: Bumps | Prior
+    log_likelihood: float
+    n_parameters: int
+    score: float
+    n_iter: int
+    converged: bool
+
+
+class _Search:
+    """The shapes fitted so far to one set of coins."""
+
+    def __init__(self, tallies: Tallies, effort: Effort, allow_spikes: bool) -> None:
+        self.tallies = pool(tallies)
+        self.witnesses = None
+        if self.tallies is not tallies:
+            self.witnesses = spread_sample(tallies, _N_WITNESSES)
+        tallies = self.tallies
+        n_coins = tallies.weights.sum()
+        # Shapes are compared on their totals, so fit them to a hundredth of a nat.
+        self.tol = np.clip(0.01, effort.tol * n_coins / 1000, effort.tol * n_coins)
+        self.max_iter = effort.max_iter
+        self.verbose = effort.verbose
+        self.allow_spikes = allow_spikes
+        # Between AIC's 1 and BIC's log(n) / 2, which overcharges for parameters
+        # that few flips barely determine.
+        self.price = max(2.0, 0.3 * np.log(n_coins))
+        # A wrong choice costs a few nats in all, which is much for each of a few
+        # coins: so they need stronger evidence to leave the Beta.
+        self.fee = 6 / (1 + (n_coins / 2000) ** 2)
+        self.candidates: list[_Candidate] = []
+
+        grid, most_flips = candidate_angles(tallies, 400)
+        resolved = tallies.capped(most_flips)
+        self.guide = maximise_likelihood(resolved, grid, max(0.3 / n_coins, 1e-8), 30)
+        self.clusters = _cluster(self.guide.angles, self.guide.weights)
+        self.width = 0.5 / np.sqrt(np.average(resolved.totals, weights=tallies.weights))
+        self.ceiling = np.inf
+        if tallies.totals.max() <= most_flips:
+            fit = relative_likelihood(likelihood_factors(tallies), self.guide.angles)
+            logs = np.log(fit @ self.guide.weights) + self.guide.gap
+            self.ceiling = tallies.weights @ logs
+
+    @property
+    def best(self) -> _Candidate:
+        return max(self.candidates, key=lambda candidate: candidate.score)
+
+    def cost(self, family: str, n_parameters: int) -> float:
+        fee = self.fee * (family != "beta")
+        return self.price * (n_parameters + _HANDICAPS[family]) + fee
+
+    def bar(self, family: str, n_parameters: int) -> float:
+        """Return the score that a shape needs, to count in the average.
+
+        Beside a Beta it must win. Beside another shape, it must win if it is the
+        more complex, unless it is spikes, which bumps may only be imitating.
+        """
+        best = self.best
+        is_rival = best.family != "beta" and (
+            n_parameters <= best.n_parameters
+            or best.family == "spline"
+            or (family == "spikes" and best.family != "spikes")
+        )
+        return best.score - _WINDOW * is_rival
+
+    def needed(self, family: str, n_parameters: int) -> float:
+        """Return the log-likelihood that a shape needs, to count."""
+        return self.bar(family, n_parameters) + self.cost(family, n_parameters)
+
+    def attempt(
+        self, family: str, n_parameters: int, start: Callable[[], Bumps]
+    ) -> _Candidate | None:
+        """Fit a shape, unless the ceiling shows that it cannot count."""
+        needed = self.needed(family, n_parameters)
+        if self.ceiling <= needed:
+            return None
+        return self.fit(family, start(), needed - _WINDOW)
+
+    def fit(self, family: str, start: Bumps, needed: float = -np.inf) -> _Candidate:
+        tied = family == "equal bumps"
+        fit = fit_bumps(self.tallies, start, self.tol, self.max_iter, tied, needed)
+        # No coin has the flips to tell a bump this narrow from a spike.
+        narrowest = np.log(100 * self.tallies.totals.max())
+        sizes = fit.bumps.log_sizes
+        sizes[sizes > narrowest] = np.inf if self.allow_spikes else narrowest
+        # A spike at 0 or 1 has no place to pay for.
+        at_ends = np.sum(np.isinf(sizes) & (np.abs(fit.bumps.log_odds) >= MAX_LOG_ODDS))
+        score = fit.log_likelihood - self.cost(family, fit.n_parameters - at_ends)
+        candidate = _Candidate(family, *fit[:3], score, *fit[3:])
+        if fit.log_likelihood > needed > -np.inf and self.is_refuted(fit.bumps):
+            candidate = candidate._replace(log_likelihood=-np.inf, score=-np.inf)
+        return self.add(candidate)
+
+    def is_refuted(self, bumps: Bumps) -> bool:
+        """Tell whether unpooled coins clearly prefer the best bumps so far.
+
+        A comb of spikes can suit pooled coins, which are blurred, and miss the real
+        ones. The true shape loses by 10 nats less than once in e**10 times.
+        """
+        if self.witnesses is None:
+            return False
+        rivals = [each for each in self.candidates if isinstance(each.shape, Bumps)]
+        rival = max(rivals, key=lambda each: each.score).shape
+        assert isinstance(rival, Bumps)
+        ours, theirs = (
+            log_likelihood(self.witnesses, np.zeros(_N_WITNESSES), shape)[0]
+            for shape in (bumps, rival)
+        )
+        return ours < theirs - 10
+
+    def add(self, candidate: _Candidate) -> _Candidate:
+        self.candidates.append(candidate)
+        if self.verbose:
+            print(
+                f"{candidate.family}, {candidate.n_parameters} parameters: penalised "
+                f"log-likelihood {candidate.score:.1f} after {candidate.n_iter} steps"
+            )
+        return candidate
+
+    def grow(
+        self, fit: Callable[[int], _Candidate | None], sizes: Iterable[int]
+    ) -> None:
+        """Try ever more components, until two in a row bring nothing."""
+        scores = []
+        for size in sizes:
+            if size > len(self.clusters) or (candidate := fit(size)) is None:
+                return
+            scores.append(candidate.score)
+            if np.argmax(scores) < len(scores) - 2:
+                return
+
+    def bumps_from_clusters(self, n_bumps: int, equal: bool) -> Bumps:
+        angles, weights, variances = self.clusters[n_bumps - 1]
+        variances = np.full(n_bumps, weights @ variances) if equal else variances
+        spreads = np.sqrt(variances + (0.3 * self.width) ** 2)
+        angles = np.clip(angles, spreads / 4, RIGHT_ANGLE - spreads / 4)
+        return make_bumps(angles, weights, spreads)
+
+    def heaviest_atoms(self, n_atoms: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return the guide's heaviest atoms, counting near neighbours as one."""
+        angles, weights = self.guide.angles, self.guide.weights
+        groups = np.cumsum(np.diff(angles, prepend=angles[0]) > self.width)
+        mass = np.bincount(groups, weights)
+        top = np.argsort(-mass, kind="stable")[:n_atoms]
+        return (np.bincount(groups, weights * angles) / mass)[top], mass[top]
+
+    def fit_beta(self) -> _Candidate:
+        return self.fit("beta", self.bumps_from_clusters(1, equal=True))
+
+    def fit_equal_bumps(self, k: int) -> _Candidate | None:
+        if k == 1:  # that is the Beta
+            return None
+        start = partial(self.bumps_from_clusters, k, equal=True)
+        return self.attempt("equal bumps", 2 * k, start)
+
+    def fit_bumps(self, k: int) -> _Candidate | None:
+        start = partial(self.bumps_from_clusters, k, equal=False)
+        return self.attempt("bumps", 3 * k - 1, start)
+
+    def fit_spikes_and_slab(self, k: int) -> _Candidate | None:
+        def start() -> Bumps:
+            angles, weights = self.heaviest_atoms(k)
+            centre, _, variance = self.clusters[0]
+            return make_bumps(
+                np.r_[angles, centre],
+                np.r_[weights, max(1 - weights.sum(), 0.05)],
+                np.r_[0 * angles, np.sqrt(1.5 * variance + (0.3 * self.width) ** 2)],
+            )
+
+        return self.attempt("spikes and slab", 2 * k + 2, start)
+
+    def prune_spikes(self) -> None:
+        """Try ever fewer spikes; what more spikes could not reach, fewer cannot."""
+        ceiling = self.ceiling
+        for k in range(min(len(self.clusters), _MAX_SPIKES), 0, -1):
+            if ceiling > (needed := self.needed("spikes", 2 * k - 1)):
+                angles, weights, _ = self.clusters[k - 1]
+                lowest = min(needed, self.needed("spikes", 1)) - _WINDOW
+                fit = self.fit("spikes", make_bumps(angles, weights, 0.0), lowest)
+                # Allow for a fit that stopped at a poor local maximum.
+                ceiling = min(ceiling, fit.log_likelihood + 2 * self.price)
+
+    def fit_spline(self, beta: _Candidate) -> None:
+        assert isinstance(beta.shape, Bumps)
+        is_settled = self.ceiling - beta.log_likelihood < 2 * self.price + self.fee
+        if is_settled or beta.shape.is_spike[0]:
+            return
+        fit = fit_spline(
+            self.tallies, beta.shape, beta.log_likelihood, self.tol, self.max_iter
+        )
+        score = fit.log_evidence - self.cost("spline", 2)
+        self.add(_Candidate("spline", *fit[:2], 2, score, *fit[2:]))
+
+    def average(self, n_cells: int) -> Selection:
+        """Average each family's best, but for those both worse and more complex."""
+        best = self.best
+        ranked = sorted(self.candidates, key=lambda candidate: candidate.score)
+        kept = [
+            candidate
+            for candidate in {each.family: each for each in ranked}.values()
+            if candidate.score >= self.bar(candidate.family, candidate.n_parameters)
+        ]
+        odds = np.exp([(each.score - best.score) / _TEMPERATURE for each in kept])
+        shapes = [each.shape for each in kept]
+        prior = blend(list(zip(odds / odds.sum(), shapes, strict=True)), n_cells)
+        return Selection(prior, best.family, best.n_iter, best.converged)
+
+
+def _cluster(angles: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
+    """Join neighbouring atoms by Ward's rule.
+
+    Item k - 1 holds the centres, weights and variances of k clusters.
+    """
+    steps = [np.array([angles, weights, np.zeros(len(angles))])]
+    for _ in range(len(angles) - 1):
+        angles, weights, variances = steps[-1]
+        costs = np.diff(angles) ** 2 / (1 / weights[1:] + 1 / weights[:-1])
+        first = costs.argmin()
+        pair = slice(first, first + 2)
+        mass = weights[pair].sum()
+        centre = weights[pair] @ angles[pair] / mass
+        variance = (weights[pair] @ variances[pair] + costs[first]) / mass
+        steps.append(np.delete(steps[-1], first + 1, axis=1))
+        steps[-1][:, first] = centre, mass, variance
+    return steps[::-1]

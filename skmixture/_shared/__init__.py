@@ -1,1 +1,0 @@
-"""Steps that both the topic model and the spike model take."""
