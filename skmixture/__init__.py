@@ -19,4 +19,9 @@ __all__ = [
     "VariableWidthHistogram",
     "histogram",
 ]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
+
+
+def _blank(name: str) -> object:
+    """Make an empty instance of a public class; pickles call this, so it stays here."""
+    return object.__new__(globals()[name])

@@ -19,9 +19,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from skmixture._core.threads import one_blas_thread, threads
 from skmixture._data.corpus import Corpus, corpus_in_memory
 from skmixture._data.draw import Sources, check_lengths, draw_documents, draw_from_atoms
-from skmixture._data.passes import one_blas_thread, threads
 from skmixture._data.rows import log_orderings, row_sums
 from skmixture._data.validate import (
     check_counts,
@@ -54,6 +54,9 @@ class CountTransformer(
     def _n_features_out(self) -> int:
         return len(self.components_)
 
+    def _features(self) -> dict[str, Any]:
+        return {k: v for k, v in vars(self).items() if k.endswith("_in_")}
+
     def _check_parameters(self) -> None:
         check_number(self.aperture, "aperture", 1, whole=True, optional=True)
         check_number(self.epsilon, "epsilon", 0, 1, closed="right")
@@ -71,7 +74,7 @@ class CountTransformer(
         self._check_parameters()
         before = dict(vars(self))
         try:
-            with one_blas_thread():
+            with one_blas_thread:
                 yield make_generator(self.random_state)
         except BaseException:
             self.__dict__ = before
@@ -92,7 +95,9 @@ class CountTransformer(
                 from skmixture._data.dask import corpus_on_dask
 
                 validate_data(self, X, reset=reset, skip_check_array=True)
-                corpus = corpus_on_dask(X, sample_weight, self.aperture, rng)
+                corpus = corpus_on_dask(
+                    X, sample_weight, self.aperture, rng, thread_map
+                )
             else:
                 counts = self._check_counts(X, reset=reset)
                 weights = check_weights(sample_weight, counts.shape[0])

@@ -13,11 +13,14 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.exceptions import ConvergenceWarning
 
 from skmixture._base import BaseMixtureEstimator
-from skmixture._basis.estimator import MAX_COMPONENTS
+from skmixture._basis import model as basis_model
+from skmixture._basis.estimator import as_transformer
+from skmixture._core.base import MAX_COMPONENTS
 from skmixture._core.progress import Progress
 from skmixture._core.smoothing import smooth_counts
+from skmixture._core.threads import threads
 from skmixture._data.corpus import Corpus, as_corpus, corpus_in_memory, split_batches
-from skmixture._data.passes import Block, Lanes, threads
+from skmixture._data.passes import Block, Lanes
 from skmixture._data.rows import keep_columns, used_columns
 from skmixture._data.validate import MAX_INDEX, check_counts, check_number, check_option
 
@@ -310,3 +313,9 @@ class StreamingMixtureEstimator(BaseMixtureEstimator):
             n_passes += 1
         self._conclude(corpus, rng)
         self._record_convergence(n_passes, converged)
+
+
+def fit_basis(owner: Any, corpus: Corpus, n_axes: int, rng: Any, *rounds: int) -> Any:
+    """Fit the `basis_` of a mixture estimator, and return its subspace too."""
+    basis, subspace = basis_model.fit_basis(corpus, n_axes, owner.epsilon, rng, *rounds)
+    return as_transformer(basis, owner), subspace

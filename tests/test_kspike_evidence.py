@@ -9,7 +9,8 @@ from scipy.stats import dirichlet_multinomial, multinomial
 from skmixture._clusters import evidence
 from skmixture._clusters.counts import Smoothing, Spikes
 from skmixture._clusters.kernel import NO_PAIRS, assign, draw_labels
-from skmixture._data.passes import Block, Lanes, threads
+from skmixture._core.threads import threads
+from skmixture._data.passes import Block, Lanes
 
 
 def plain_log_factor(table, sizes, concentration, power):

@@ -7,8 +7,8 @@ from scipy import sparse, stats
 
 from skmixture._core.jit import kernel
 from skmixture._core.simd import load, log, padded, padded_zeros, store
+from skmixture._core.threads import threads
 from skmixture._data.corpus import corpus_in_memory
-from skmixture._data.passes import threads
 from skmixture._data.products import add_to_words, project
 from skmixture._data.rows import canonical_rows, pair_counts
 from skmixture._data.thinning import draw_words, thin

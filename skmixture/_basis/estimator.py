@@ -4,16 +4,11 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 
-from skmixture._base import CountTransformer
-from skmixture._basis.john import spherical_basis
-from skmixture._basis.subspace import MIN_ROUNDS, Subspace, find_subspace
-from skmixture._data.corpus import Corpus
-from skmixture._data.rows import keep_columns, row_sums, used_columns
+from skmixture._basis.model import Basis, fit_basis
+from skmixture._core.base import MAX_COMPONENTS, CountTransformer
+from skmixture._core.persist import fitted
 from skmixture._data.validate import check_number
-
-MAX_COMPONENTS = 2000
 
 
 class L1SphericalBasis(CountTransformer):
@@ -75,7 +70,11 @@ class L1SphericalBasis(CountTransformer):
     array([[0.5, 0.5, 0. , 0. ]])
     """
 
-    __module__ = "skmixture"
+    n_components_ = fitted("n_kept")
+    eigenvalues_ = fitted("eigenvalues")
+    distortion_ = fitted("distortion")
+    word_shares_ = fitted("word_shares")
+    mean_ = fitted("mean")
 
     def __init__(
         self,
@@ -115,31 +114,9 @@ class L1SphericalBasis(CountTransformer):
         self
             The fitted transformer.
         """
-        with self._fitting() as rng, self._snapshots(X, sample_weight, rng) as corpus:
-            self._fit_corpus(corpus, rng)
-        return self
-
-    def _fit_corpus(
-        self, corpus: Corpus, rng: np.random.Generator, min_rounds: int = MIN_ROUNDS
-    ) -> Subspace:
-        subspace = find_subspace(
-            corpus, self.n_components, self.epsilon, rng, min_rounds
-        )
-        axes, self.distortion_ = spherical_basis(
-            subspace, corpus.sample(128, 50_000, rng), self.epsilon
-        )
-        roots = np.sqrt(subspace.copies)
-        self.n_components_ = axes.shape[1]
-        self.components_ = np.zeros((self.n_components, self.n_features_in_))
-        self.components_[: self.n_components_, corpus.vocabulary] = axes.T * roots
-        self.eigenvalues_ = np.zeros(self.n_components)
-        self.eigenvalues_[: len(subspace.values)] = subspace.values
-        self.word_shares_ = np.zeros(self.n_features_in_)
-        self.word_shares_[corpus.vocabulary] = subspace.copies
-        self.mean_ = np.zeros(self.n_components)
-        self.mean_[: self.n_components_] = (corpus.frequencies / roots) @ axes
-        uncut = self.n_components_ == len(subspace.values)
-        return subspace if uncut else subspace.within(axes)
+        with self._snapshots(X, sample_weight) as (corpus, rng, features):
+            basis, _ = fit_basis(corpus, self.n_components, self.epsilon, rng)
+        return self._assign(basis, features)
 
     def transform(self, X: Any) -> np.ndarray:
         """Return the coordinates of each row's word frequencies.
@@ -154,31 +131,12 @@ class L1SphericalBasis(CountTransformer):
         ndarray of shape (n_samples, n_components)
             Coordinates of order 1; zero for cut axes.
         """
-        return self._by_rows(self._transform, X)
-
-    def _transform(self, counts: sparse.csr_array) -> np.ndarray:
-        words = used_columns(counts)
-        words = words[self.word_shares_[words] > 0]
-        counts = keep_columns(counts, words)
-        coordinates = counts @ (
-            self.components_.T[words] / self.word_shares_[words, None]
-        )
-        lengths = row_sums(counts)
-        coordinates /= np.where(lengths > 0, lengths, 1)[:, None]
-        coordinates[lengths == 0] = self.mean_
-        return coordinates
+        return self._by_rows(self._fitted().transform, X)
 
 
-def fit_basis(
-    owner: Any,
-    corpus: Corpus,
-    n_axes: int,
-    rng: np.random.Generator,
-    min_rounds: int = MIN_ROUNDS,
-) -> tuple[L1SphericalBasis, Subspace]:
-    """Fit the basis of a mixture estimator, on the snapshots that it has prepared."""
+def as_transformer(basis: Basis, owner: CountTransformer) -> L1SphericalBasis:
+    """Present the basis from which a mixture started, as its `basis_`."""
     shared = ("epsilon", "aperture", "n_jobs", "random_state")
-    basis = L1SphericalBasis(n_axes, **{name: getattr(owner, name) for name in shared})
-    for name in {"n_features_in_", "feature_names_in_"} & vars(owner).keys():
-        setattr(basis, name, getattr(owner, name))
-    return basis, basis._fit_corpus(corpus, rng, min_rounds)
+    parameters = {name: getattr(owner, name) for name in shared}
+    transformer = L1SphericalBasis(basis.n_components, **parameters)
+    return transformer._assign(basis, owner._features())

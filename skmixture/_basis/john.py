@@ -1,7 +1,5 @@
 """The John ellipsoid and its axis cut (LRSS Reduction 1)."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from skmixture._basis.subspace import Subspace
@@ -9,13 +7,6 @@ from skmixture._data.passes import Block
 from skmixture._data.rows import row_sums
 
 _CHUNK = 2**20
-
-
-class Basis(NamedTuple):
-    """The kept axes, longest first, as orthonormal columns like `Subspace.vectors`."""
-
-    axes: np.ndarray
-    distortion: float
 
 
 def john_ellipsoid(
@@ -73,9 +64,12 @@ def box_size(faces: np.ndarray, sample: Block, epsilon: float) -> float:
     return max(1.0, float(quantile))
 
 
-def spherical_basis(subspace: Subspace, sample: Block, epsilon: float) -> Basis:
-    """Keep the axes of √k E that are at least ε long.
+def spherical_basis(
+    subspace: Subspace, sample: Block, epsilon: float
+) -> tuple[np.ndarray, float]:
+    """Keep the axes of √k E that are at least ε long, and measure their distortion.
 
+    They come longest first, as orthonormal columns like `Subspace.vectors`.
     Lengths are in the isotropic space, times √n, where they bound L1 distances.
     The box is |xᵢ| <= C copiesᵢ.
     """
@@ -86,4 +80,4 @@ def spherical_basis(subspace: Subspace, sample: Block, epsilon: float) -> Basis:
     axes = subspace.vectors @ directions[:, : max(1, long.sum())]
     axes *= np.where(axes.max(axis=0) >= -axes.min(axis=0), 1, -1)
     distortion = np.sqrt((np.einsum("ij,ij->i", axes, axes) / subspace.copies).max())
-    return Basis(axes, float(distortion))
+    return axes, float(distortion)

@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.special import logsumexp, softmax
 
-from skmixture._basis.estimator import fit_basis
 from skmixture._clusters.counts import Smoothing, Spikes, best_pseudocount
 from skmixture._clusters.flat import try_flats
 from skmixture._clusters.lp import (
@@ -21,12 +20,13 @@ from skmixture._clusters.refine import Fit, refine
 from skmixture._clusters.start import basis_size, given_start, spectral_start
 from skmixture._clusters.support import drop_unsupported, is_in_doubt
 from skmixture._core.progress import Progress
+from skmixture._core.threads import threads
 from skmixture._data.corpus import Corpus
 from skmixture._data.draw import Sources
-from skmixture._data.passes import Block, map_rows, threads
+from skmixture._data.passes import Block, map_rows
 from skmixture._data.validate import check_option, is_dask_array
 from skmixture._mixing.measure import MixingMeasure
-from skmixture._streaming import Step, StreamingMixtureEstimator
+from skmixture._streaming import Step, StreamingMixtureEstimator, fit_basis
 from skmixture._topics.kernel import Tables
 from skmixture._topics.posterior import blend, dirichlet_posterior
 

@@ -8,8 +8,9 @@ from skmixture._clusters.kernel import assign
 from skmixture._clusters.merge import closest_pairs, join
 from skmixture._core.kmeans import cluster
 from skmixture._core.simd import WIDTH, padded
+from skmixture._core.threads import ThreadMap
 from skmixture._data.corpus import Corpus
-from skmixture._data.passes import Block, Lanes, ThreadMap
+from skmixture._data.passes import Block, Lanes
 from skmixture._data.products import project
 
 _SAMPLE_ROWS, _SAMPLE_NONZEROS = 50_000, 2_000_000

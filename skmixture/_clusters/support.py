@@ -20,8 +20,9 @@ from skmixture._clusters.kernel import assign, draw_labels
 from skmixture._clusters.merge import closest_pairs, join
 from skmixture._clusters.refine import Fit, refine
 from skmixture._clusters.start import basis_size, given_start, spectral_start
-from skmixture._data.corpus import Corpus, summarise
-from skmixture._data.passes import Block, Lanes, ThreadMap
+from skmixture._core.threads import ThreadMap
+from skmixture._data.corpus import Corpus, as_corpus
+from skmixture._data.passes import Block
 
 _ABOVE_NOISE = 1.1  # times `Subspace.noise`
 _SPARSE = 100  # occurrences of the mean word; with more, leaving out is enough
@@ -60,7 +61,7 @@ def drop_unsupported(
 ) -> Fit:
     """Return `fit`, or fewer spikes if they are likelier and predict as well."""
     rows = corpus.sample(corpus.n_rows, 2 * corpus.n_nonzeros, rng)
-    corpus = summarise(Lanes.split(rows, thread_map), corpus.vocabulary)
+    corpus = as_corpus(rows, corpus, narrowed=False)
 
     def improve(data: Corpus, start: Spikes) -> Spikes:
         return refine(data, start, max_iter, tol, lambda objective: None).spikes
@@ -79,7 +80,7 @@ def drop_unsupported(
     folds = rng.permutation(len(rows.weights)) % _FOLDS
     for held in np.arange(_FOLDS)[:, None] == folds:
         kept = Block(rows.counts[~held], rows.weights[~held])
-        training = summarise(Lanes.split(kept, thread_map), corpus.vocabulary)
+        training = as_corpus(kept, corpus, narrowed=False)
         subspace = find_subspace(training, basis_size(counts[-1]), epsilon, rng)
         for score, count in zip(scores, counts, strict=True):
             start = spectral_start(training, subspace, count, rng, thread_map)

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from skmixture._data.passes import Block, Blocks, Lanes, ThreadMap
+from skmixture._core.threads import ThreadMap
+from skmixture._data.passes import Block, Blocks, Lanes
 from skmixture._data.rows import (
     as_documents,
     canonical_rows,
@@ -46,6 +47,10 @@ class Corpus:
         The size of the blocks as stored.
     word_size : float
         The mean size of one word: 1 for whole counts, less for tf-idf.
+    n_features : int
+        The number of columns of X.
+    thread_map : ThreadMap
+        Runs work on rows in memory, such as a `sample`.
     """
 
     blocks: Blocks
@@ -56,6 +61,8 @@ class Corpus:
     n_rows: int
     n_nonzeros: int
     word_size: float
+    n_features: int
+    thread_map: ThreadMap
 
     @property
     def frequencies(self) -> np.ndarray:
@@ -176,14 +183,17 @@ def corpus_in_memory(
     require_words(vocabulary)
     whole = Block(counts, as_documents(weights))
     snapshots = take_snapshots(whole, vocabulary, aperture, int(rng.integers(2**32)))
-    return summarise(Lanes.split(snapshots, thread_map), vocabulary)
+    lanes = Lanes.split(snapshots, thread_map)
+    return summarise(lanes, vocabulary, counts.shape[1], thread_map)
 
 
-def as_corpus(block: Block, source: Corpus) -> Corpus:
-    """Make a corpus of some of the rows of `source`, which is in memory."""
-    assert isinstance(source.blocks, Lanes)
-    block, vocabulary = narrow(block, source.vocabulary)
-    return summarise(Lanes.split(block, source.blocks.thread_map), vocabulary)
+def as_corpus(block: Block, source: Corpus, *, narrowed: bool = True) -> Corpus:
+    """Make a corpus of some rows of `source`, over their own words or all of its."""
+    vocabulary, thread_map = source.vocabulary, source.thread_map
+    if narrowed:
+        block, vocabulary = narrow(block, vocabulary)
+    lanes = Lanes.split(block, thread_map)
+    return summarise(lanes, vocabulary, source.n_features, thread_map)
 
 
 def split_batches(
@@ -202,7 +212,9 @@ def split_batches(
         yield as_corpus(Block(whole.counts[chosen], weights), corpus)
 
 
-def summarise(blocks: Blocks, vocabulary: np.ndarray) -> Corpus:
+def summarise(
+    blocks: Blocks, vocabulary: np.ndarray, n_features: int, thread_map: ThreadMap
+) -> Corpus:
     """Rein in giant documents, and total what is left."""
     (histogram,) = blocks.total(_count_lengths)
     median = _LENGTH_BINS[np.searchsorted(histogram.cumsum(), histogram.sum() / 2)]
@@ -225,6 +237,8 @@ def summarise(blocks: Blocks, vocabulary: np.ndarray) -> Corpus:
         n_rows,
         n_nonzeros,
         word_size,
+        n_features,
+        thread_map,
     )
 
 

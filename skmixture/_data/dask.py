@@ -16,8 +16,9 @@ import dask.array as da
 import numpy as np
 from scipy import sparse
 
+from skmixture._core.threads import ThreadMap, one_blas_thread
 from skmixture._data.corpus import Corpus, require_words, summarise, take_snapshots
-from skmixture._data.passes import Block, add_results, one_blas_thread
+from skmixture._data.passes import Block, add_results
 from skmixture._data.validate import check_counts, check_weights
 
 _FAN_IN = 4  # results added by one task
@@ -37,7 +38,7 @@ def _run(steps: tuple, raw: Any, weights: Any) -> Any:
         result = Block(check_counts(raw), np.zeros(raw.shape[0]))
     else:
         result = Block(check_counts(raw), check_weights(weights, raw.shape[0]))
-    with one_blas_thread():
+    with one_blas_thread:
         for function, arguments in steps:
             result = function(result, *arguments)
     return result
@@ -87,7 +88,11 @@ def _scale_weights(block: Block, factor: float) -> Block:
 
 
 def corpus_on_dask(
-    X: da.Array, sample_weight: Any, aperture: int | None, rng: np.random.Generator
+    X: da.Array,
+    sample_weight: Any,
+    aperture: int | None,
+    rng: np.random.Generator,
+    thread_map: ThreadMap,
 ) -> Corpus:
     """Prepare a Dask array for a fit, as `corpus_in_memory` does a matrix."""
     X = _row_blocks(X)
@@ -109,7 +114,8 @@ def corpus_on_dask(
     require_words(vocabulary)
     blocks = blocks.map(_scale_weights, max(1.0, n_rows / weight))
     seed = int(rng.integers(2**32))
-    return summarise(blocks.map(take_snapshots, vocabulary, aperture, seed), vocabulary)
+    blocks = blocks.map(take_snapshots, vocabulary, aperture, seed)
+    return summarise(blocks, vocabulary, X.shape[1], thread_map)
 
 
 def _apply(

@@ -1,20 +1,16 @@
 """Passes: map a function over blocks of rows, and add the results in a fixed order."""
 
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache, reduce
+from functools import reduce
 from itertools import pairwise
-from threading import current_thread, main_thread
 from typing import Any, Protocol
 
-import joblib
 import numpy as np
 from scipy import sparse
-from threadpoolctl import ThreadpoolController
 
 from skmixture._core.simd import padded_zeros
+from skmixture._core.threads import ThreadMap
 
 _MIN_LANE_NONZEROS = 20_000  # below this a thread costs more than it saves
 _MAX_LANES = 16
@@ -62,55 +58,6 @@ def add_results(first: tuple, second: tuple) -> tuple:
         np.add(a, b, out=a) if isinstance(a, np.ndarray) else a + b
         for a, b in zip(first, second, strict=True)
     )
-
-
-@cache
-def _native_pools() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
-def one_blas_thread() -> Any:
-    """Pin BLAS while in this context, since its sums vary with the thread count."""
-    return _native_pools().limit(limits=1, user_api="blas")
-
-
-def polite_blas_pin() -> Any:
-    """Pin BLAS on the main thread only, for calls that users make from many at once.
-
-    The limit is process-wide, and threads that overlap can leave it set for good.
-    """
-    return one_blas_thread() if current_thread() is main_thread() else nullcontext()
-
-
-def _count_threads(n_jobs: int | None) -> int:
-    if n_jobs is not None:
-        return joblib.effective_n_jobs(n_jobs)
-    # Like KMeans, follow OpenMP, which joblib limits inside its workers.
-    openmp = _native_pools().select(user_api="openmp").lib_controllers
-    limits = [pool.num_threads for pool in openmp]
-    return min([joblib.cpu_count(only_physical_cores=True), *limits])
-
-
-ThreadMap = Callable[[Callable[[Any], Any], Sequence[Any]], list]
-
-
-@contextmanager
-def threads(n_jobs: int | None) -> Iterator[ThreadMap]:
-    """Give an ordered `map` on threads that end with the context, so forks are safe."""
-    pool: ThreadPoolExecutor | None = None
-
-    def thread_map(function: Callable[[Any], Any], items: Sequence[Any]) -> list:
-        nonlocal pool
-        if len(items) < 2 or n_jobs == 1:
-            return [function(item) for item in items]
-        pool = pool or ThreadPoolExecutor(_count_threads(n_jobs))
-        return list(pool.map(function, items))
-
-    try:
-        yield thread_map
-    finally:
-        if pool is not None:
-            pool.shutdown(cancel_futures=True)
 
 
 def row_slices(counts: sparse.csr_array, n_slices: int) -> list[slice]:

@@ -43,6 +43,19 @@ def keep_columns(counts: sparse.csr_array, columns: np.ndarray) -> sparse.csr_ar
     return counts if len(columns) == counts.shape[1] else counts[:, columns]
 
 
+def narrow_rows(
+    counts: sparse.csr_array, vocabulary: np.ndarray
+) -> tuple[sparse.csr_array, np.ndarray]:
+    """Keep the columns that hold a count and are in a rising `vocabulary`.
+
+    Also returns their positions in it.
+    """
+    columns = used_columns(counts)
+    places = np.minimum(np.searchsorted(vocabulary, columns), len(vocabulary) - 1)
+    known = vocabulary[places] == columns
+    return keep_columns(counts, columns[known]), places[known]
+
+
 def as_documents(weights: np.ndarray) -> np.ndarray:
     """Scale up weights that average under 1: a row is still at least one document."""
     return weights / min(1.0, np.sort(weights[weights > 0]).mean())

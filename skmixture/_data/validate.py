@@ -27,7 +27,7 @@ def check_counts(
 ) -> sparse.csr_array:
     """Return a tidy copy of X: float64 CSR, sorted int32 indices, no zeros.
 
-    With an estimator, also record (`reset`) or check its features.
+    With an estimator, also check X against its fitted features, or `reset` them.
     """
     if is_dask_array(X):
         raise ValueError(

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
+from skmixture._core.persist import PubliclyPickled
 from skmixture._data.validate import check_number, make_generator
 
 _CHUNK = 2**22  # numbers held at once when atoms are built
@@ -20,7 +21,7 @@ def onto_simplex(points: np.ndarray) -> np.ndarray:
     return points
 
 
-class MixingMeasure:
+class MixingMeasure(PubliclyPickled):
     """A probability distribution over distributions of words, with finite support.
 
     Parameters
@@ -51,8 +52,6 @@ class MixingMeasure:
     >>> measure.sample(3, random_state=0).shape
     (3, 2)
     """
-
-    __module__ = "skmixture"
 
     def __init__(
         self,

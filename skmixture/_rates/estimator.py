@@ -11,8 +11,9 @@ from scipy.special import ndtri
 from sklearn.exceptions import ConvergenceWarning
 
 from skmixture._base import BaseMixtureEstimator
+from skmixture._core.threads import threads
 from skmixture._data.corpus import corpus_in_memory
-from skmixture._data.passes import map_rows, threads
+from skmixture._data.passes import map_rows
 from skmixture._data.validate import check_number, check_option, check_weights
 from skmixture._mixing.measure import MixingMeasure
 from skmixture._rates import segment

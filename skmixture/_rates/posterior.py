@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skmixture._core.jit import kernel
-from skmixture._data.passes import ThreadMap
+from skmixture._core.threads import ThreadMap
 from skmixture._rates.prior import Prior
 from skmixture._rates.tallies import (
     RIGHT_ANGLE,

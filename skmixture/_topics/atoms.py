@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from skmixture._core.kmeans import cell_means, cluster
+from skmixture._core.threads import ThreadMap
 from skmixture._data.corpus import narrow
-from skmixture._data.passes import Block, Lanes, ThreadMap, map_rows
+from skmixture._data.passes import Block, Lanes, map_rows
 from skmixture._data.rows import row_sums
 from skmixture._mixing.measure import onto_simplex
 from skmixture._topics.kernel import Tables

@@ -8,16 +8,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from skmixture._basis.estimator import fit_basis
 from skmixture._basis.subspace import Subspace
 from skmixture._core.progress import Progress
+from skmixture._core.threads import ThreadMap, threads
 from skmixture._data.corpus import Corpus, split_sample
 from skmixture._data.draw import Sources, draw_from_atoms
-from skmixture._data.passes import Block, ThreadMap, map_rows, polite_blas_pin, threads
+from skmixture._data.passes import Block, map_rows
 from skmixture._data.rows import row_sums
 from skmixture._data.validate import check_number, check_option
 from skmixture._mixing.measure import MixingMeasure, onto_simplex
-from skmixture._streaming import Step, StreamingMixtureEstimator
+from skmixture._streaming import Step, StreamingMixtureEstimator, fit_basis
 from skmixture._topics.atoms import Atoms, deconvolve, project_documents
 from skmixture._topics.fit import (
     USUAL_PASSES,
@@ -382,7 +382,7 @@ class SnapshotMixtureEstimator(StreamingMixtureEstimator):
     def _infer(
         self, method: Callable, counts: sparse.csr_array, words: np.ndarray
     ) -> np.ndarray:
-        with polite_blas_pin(), threads(self.n_jobs) as thread_map:
+        with threads(self.n_jobs) as thread_map:
             function = partial(method, Inference(self._mixing(), words))
             return map_rows(function, counts, thread_map, 8 * len(self.atom_topics_))
 

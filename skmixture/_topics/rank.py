@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from skmixture._basis.subspace import CLEAR_OF_NOISE, Subspace, find_subspace
-from skmixture._data.corpus import Corpus, independent_draws, split_sample, summarise
-from skmixture._data.passes import Lanes, ThreadMap
+from skmixture._core.threads import ThreadMap
+from skmixture._data.corpus import Corpus, as_corpus, independent_draws, split_sample
 from skmixture._data.products import log_likelihoods
 from skmixture._data.thinning import halve
 from skmixture._mixing.measure import onto_simplex
@@ -79,7 +79,7 @@ def supported_rank(
     kept, held = split_sample(sample, 0.2, rng, draws)
     if kept is held:
         return len(values)
-    training = summarise(Lanes.split(kept, thread_map), corpus.vocabulary)
+    training = as_corpus(kept, corpus, narrowed=False)
     subspace = find_subspace(training, len(values), epsilon, rng)
     shown, hidden = halve(held.counts, rng)
     settings = settings._replace(max_iter=_TRIAL_PASSES)

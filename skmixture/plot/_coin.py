@@ -45,8 +45,6 @@ class CoinDisplay:
     2
     """
 
-    __module__ = "skmixture.plot"
-
     def __init__(
         self,
         bias_ranges: np.ndarray,

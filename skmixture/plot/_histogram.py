@@ -48,8 +48,6 @@ class HistogramDisplay:
     'symlog'
     """
 
-    __module__ = "skmixture.plot"
-
     def __init__(
         self, density: ArrayLike, edges: ArrayLike, *, feature_name: str | None = None
     ) -> None:

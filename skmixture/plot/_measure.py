@@ -60,8 +60,6 @@ class MixingMeasureDisplay:
     (3, 2)
     """
 
-    __module__ = "skmixture.plot"
-
     def __init__(
         self,
         proportions: np.ndarray,

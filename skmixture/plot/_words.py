@@ -46,8 +46,6 @@ class TopWordsDisplay:
     3
     """
 
-    __module__ = "skmixture.plot"
-
     def __init__(
         self, words: np.ndarray, probabilities: np.ndarray, titles: list[str]
     ) -> None:

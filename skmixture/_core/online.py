@@ -1,0 +1,103 @@
+"""The learning rate of a stream, and the loop of an online `fit`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from skmixture._core.persist import Value
+from skmixture._data.corpus import Corpus, as_corpus, split_batches
+from skmixture._data.passes import Lanes
+from skmixture._data.validate import MAX_INDEX
+
+Model = TypeVar("Model")
+_START_ROWS = 5000
+
+
+@dataclass(frozen=True, eq=False)
+class History(Value):
+    """How a fit ended, and how much a model has seen.
+
+    `effective_documents` is what its counts are worth after forgetting.
+    """
+
+    n_iter: int
+    converged: bool
+    n_documents: float
+    effective_documents: float
+    n_batches: int = 1
+
+
+class Rate(NamedTuple):
+    """One online update: counts become `keep * old + gain * the batch's`.
+
+    `weight` is the batch's part in the result, the learning rate. The common scale
+    of `keep` and `gain` leaves the counts worth as many documents as they rest on.
+    `history` is the model's after the update.
+    """
+
+    weight: float
+    keep: float
+    gain: float
+    history: History
+
+
+class Schedule(NamedTuple):
+    """Batch t gets the weight (offset + t) ** -decay (Hoffman, Blei and Bach 2010)."""
+
+    decay: float
+    offset: float
+    batch_size: int
+
+    def rate(self, history: History, batch: Corpus, most: float = np.inf) -> Rate:
+        """Weigh a batch, leaving the counts worth at most `most` documents."""
+        old, new = history.effective_documents, float(batch.n_documents)
+        weight = (self.offset + 1 + history.n_documents / new) ** -self.decay
+        # Kish's effective size of the weighted mean of the two.
+        size = min(1 / ((1 - weight) ** 2 / old + weight**2 / new), most)
+        after = replace(
+            history,
+            n_documents=history.n_documents + new,
+            effective_documents=size,
+            n_batches=history.n_batches + 1,
+        )
+        return Rate(weight, (1 - weight) * size / old, weight * size / new, after)
+
+
+def starting_sample(
+    corpus: Corpus, schedule: Schedule, rng: np.random.Generator
+) -> Corpus:
+    """Draw the rows whose batch fit starts an online one."""
+    if not isinstance(corpus.blocks, Lanes):
+        raise ValueError(
+            'learning_method="online" takes its batches from memory. For a Dask '
+            'array use learning_method="batch", or call partial_fit on each block.'
+        )
+    size = max(schedule.batch_size, _START_ROWS)
+    return as_corpus(corpus.sample(size, MAX_INDEX, rng), corpus)
+
+
+def fit_online(
+    corpus: Corpus,
+    start: tuple[Model, History],
+    update: Callable[[Model, Corpus, Rate], tuple[Model, float]],
+    schedule: Schedule,
+    max_iter: int,
+    tol: float,
+    progress: Callable[[float], None],
+    rng: np.random.Generator,
+) -> tuple[Model, History]:
+    """Pass over the corpus in batches; `update` also returns its objective a word."""
+    (model, history), best, n_passes, converged = start, -np.inf, 0, False
+    while n_passes < max_iter and not converged:
+        objective = 0.0
+        for batch in split_batches(corpus, schedule.batch_size, rng):
+            rate = schedule.rate(history, batch, most=corpus.n_documents)
+            (model, gained), history = update(model, batch, rate), rate.history
+            objective += gained * batch.word_counts.sum() / corpus.word_counts.sum()
+        progress(objective)
+        # Batches make the objective noisier than it is in a batch fit.
+        converged, best = objective < best + 30 * tol, max(best, objective)
+        n_passes += 1
+    return model, replace(history, n_iter=n_passes, converged=converged)

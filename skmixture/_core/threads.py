@@ -1,0 +1,85 @@
+"""Threads that end with the call, and a BLAS that keeps to one of them."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from threading import Lock
+from typing import Any
+
+import joblib
+from threadpoolctl import ThreadpoolController
+
+ThreadMap = Callable[[Callable[[Any], Any], Sequence[Any]], list]
+
+
+@cache
+def _native_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+class _BlasPin:
+    """Hold BLAS to one thread, since its sums vary with their number.
+
+    The limit is process-wide, so the first call in sets it and the last out lifts it.
+    """
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self.lock, self.n_users, self.limit = Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self.lock:
+            if not self.n_users:
+                self.limit.enter_context(
+                    _native_pools().limit(limits=1, user_api="blas")
+                )
+            self.n_users += 1
+
+    def __exit__(self, *exception: object) -> None:
+        with self.lock:
+            self.n_users -= 1
+            if not self.n_users:
+                self.limit.close()
+
+
+one_blas_thread = _BlasPin()
+if hasattr(os, "register_at_fork"):  # the threads that held it are not in the child
+    os.register_at_fork(after_in_child=one_blas_thread.reset)
+
+
+def _count_threads(n_jobs: int | None) -> int:
+    if n_jobs is not None:
+        return joblib.effective_n_jobs(n_jobs)
+    # Like KMeans, follow OpenMP, which joblib limits inside its workers.
+    openmp = _native_pools().select(user_api="openmp").lib_controllers
+    limits = [pool.num_threads for pool in openmp]
+    return min([joblib.cpu_count(only_physical_cores=True), *limits])
+
+
+def serial_map(function: Callable[[Any], Any], items: Sequence[Any]) -> list:
+    """Be the `ThreadMap` of one thread."""
+    return [function(item) for item in items]
+
+
+@contextmanager
+def threads(n_jobs: int | None) -> Iterator[ThreadMap]:
+    """Pin BLAS, and give an ordered `map` on threads that end with the context."""
+    pool: ThreadPoolExecutor | None = None
+
+    def thread_map(function: Callable[[Any], Any], items: Sequence[Any]) -> list:
+        nonlocal pool
+        if len(items) < 2 or n_jobs == 1:
+            return serial_map(function, items)
+        pool = pool or ThreadPoolExecutor(_count_threads(n_jobs))
+        return list(pool.map(function, items))
+
+    with one_blas_thread:
+        try:
+            yield thread_map
+        finally:
+            if pool is not None:
+                pool.shutdown(cancel_futures=True)

@@ -1,0 +1,63 @@
+"""The compiled kernels' cache, and the process's threads."""
+
+import os
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from numpy.testing import assert_array_equal
+from threadpoolctl import threadpool_info, threadpool_limits
+
+import skmixture
+from skmixture import KSpikeMixtureEstimator, L1SphericalBasis, SnapshotMixtureEstimator
+from skmixture.datasets import make_mixture
+
+PRODUCT = """
+import numpy as np
+from skmixture._core.simd import padded
+from skmixture._data.products import project
+from skmixture._data.validate import check_counts
+print(project(check_counts([[2]]), padded(np.array([[5]]), np.float32))[0, 0])
+"""
+
+
+def run(code, folder, **variables):
+    return subprocess.run(
+        [sys.executable, "-B", "-c", code],
+        cwd=folder,
+        env=os.environ | variables,
+        capture_output=True,
+        text=True,
+    )
+
+
+def test_an_upgrade_of_an_inlined_file_recompiles_its_kernels(tmp_path):
+    package, caches = tmp_path / "skmixture", shutil.ignore_patterns("__pycache__")
+    shutil.copytree(Path(skmixture.__file__).parent, package, ignore=caches)
+    assert run(PRODUCT, tmp_path).stdout == "10.0\n"
+    simd = package / "_core" / "simd.py"
+    simd.write_text(simd.read_text("utf-8").replace('"fmul"', '"fadd"'), "utf-8")
+    assert run(PRODUCT, tmp_path).stdout == "7.0\n"
+
+
+def test_a_disabled_compiler_is_named():
+    root = Path(skmixture.__file__).parents[1]
+    assert "Unset NUMBA_DISABLE_JIT" in run(PRODUCT, root, NUMBA_DISABLE_JIT="1").stderr
+
+
+@pytest.mark.parametrize(
+    "Estimator", [SnapshotMixtureEstimator, KSpikeMixtureEstimator, L1SphericalBasis]
+)
+def test_overlapping_fits_match_serial_ones_and_restore_blas(Estimator):
+    def fit(n_samples):
+        return Estimator(8).fit(make_mixture(n_samples, 500, 8)[0]).components_
+
+    sizes = [300, 3000, 600, 2000]
+    with threadpool_limits(2, "blas"):
+        before, serial = threadpool_info(), list(map(fit, sizes))
+        with ThreadPoolExecutor(4) as pool:
+            assert_array_equal(list(pool.map(fit, sizes)), serial)
+        assert threadpool_info() == before
