@@ -8,9 +8,8 @@ log(max D) bounds what is left to gain, and the peaks of D are the atoms to add.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cholesky, solve_triangular
-from scipy.optimize import nnls
 
+from skmixture._mixing.weights import mixture_weights
 from skmixture._rates.tallies import (
     RIGHT_ANGLE,
     Tallies,
@@ -110,7 +109,7 @@ def maximise_likelihood(
         n_iter += 1
         likelihood = np.hstack([likelihood, on_peaks])
         weights = np.r_[weights, np.zeros(len(peaks))]
-        weights = _newton_step(likelihood, share, density, weights)
+        weights = mixture_weights(likelihood, share, weights, 0.0, max_iter=1).weights
         angles, weights = _in_order(np.r_[angles, peaks], weights)
         likelihood = relative_likelihood(factors, angles)
 
@@ -147,27 +146,6 @@ def _peaks(
     peaks = left + (right - left) * rise[top] / (rise[top] - rise[top + 1])
     at_end = (top == 0) | (top == len(x) - 3)
     return np.r_[np.where(at_end, x[top + 1], peaks), x[1 + y[1:-1].argmax()]]
-
-
-def _newton_step(
-    likelihood: np.ndarray, share: np.ndarray, density: np.ndarray, weights: np.ndarray
-) -> np.ndarray:
-    """Raise mean(log(likelihood @ z)) - sum(z) over z >= 0, from z = `weights`."""
-    scaled = likelihood * (np.sqrt(share) / density)[:, None]
-    gradient = np.sqrt(share) @ scaled - 1
-    hessian = scaled.T @ scaled
-    norms = np.sqrt(np.diag(hessian)) + 1e-8
-    # Close atoms make the Hessian singular; the ridge only shortens the step.
-    root = cholesky(hessian / np.outer(norms, norms) + 1e-12 * np.eye(len(norms)))
-    target = root @ (weights * norms)
-    target += solve_triangular(root, gradient / norms, trans="T")
-    step = nnls(root, target, maxiter=50 * len(norms))[0] / norms - weights
-    change = likelihood @ step / density
-    # Newton steps only double a density that has fallen too far, so limit the fall.
-    length = 0.95 / max(0.95, -change.min())
-    while length > 1e-9 and share @ np.log1p(length * change) < length * step.sum():
-        length /= 2
-    return weights + length * step
 
 
 def _gap_in_blocks(tallies: Tallies, fit: Npmle, candidates: np.ndarray) -> float:
