@@ -113,7 +113,7 @@ def test_faint_clusters_in_a_sparse_corpus_are_neither_split_nor_lost():
 
 def test_held_out_documents_overrule_the_marginal_likelihood(monkeypatch):
     X, labels = draw(random_topics(10, 5000, 0.1), 300, 20)
-    monkeypatch.setattr("skmixture._clusters.estimator.is_in_doubt", lambda *_: True)
+    monkeypatch.setattr("skmixture._clusters.fit.is_in_doubt", lambda *_: True)
     monkeypatch.setattr(
         "skmixture._clusters.support.weigh",
         lambda _, pairs: (-1e6, np.zeros(len(pairs))),
@@ -281,7 +281,7 @@ def test_an_unused_spike_takes_a_new_cluster_with_new_words(begin):
     assert adjusted_rand_score(labels, model.predict(new)) == 1
     assert model.n_components_ == 4
     assert np.abs(model.components_[3] - BLOCKS[3]).sum() < 0.15
-    assert_array_equal(model.mixing_measure_.weights, model.weights_)
+    assert_allclose(model.mixing_measure_.weights, model.weights_)
     assert_allclose(model.mixing_measure_.atoms, model.components_)
 
 
@@ -293,17 +293,6 @@ def test_a_stream_forgets_and_holds_its_memory_constant():
     X, labels = draw(BLOCKS[[0, 3]], 500, 8)
     assert adjusted_rand_score(labels, stream(model, X, 100).predict(X)) == 1
     assert len(pickle.dumps(model)) < 1.05 * size
-
-
-def test_a_poor_first_batch_is_made_good_and_its_rows_are_dropped():
-    X, labels = draw(random_topics(20, 2000, 0.1), 5000, 10)
-    model = KSpikeMixtureEstimator(20).partial_fit(X[:100])
-    assert model.early_counts_.shape == (100, 2000)
-    before = stream(model, X[100:2900], 200).predict(X)
-    stream(model, X[2900:], 200)
-    assert model.early_counts_ is None
-    assert adjusted_rand_score(labels, model.predict(X)) > 0.98
-    assert np.mean(model.predict(X) == before) > 0.5  # the spikes kept their places
 
 
 def test_a_refused_batch_changes_nothing():

@@ -68,7 +68,7 @@ def test_pass_matches_its_twin(kind, n_spikes, leave_out):
     assert_allclose(found.spikes.table, expected, rtol=1e-3, atol=1e-3)
     assert_allclose(found.spikes.lengths, expected.sum(axis=0), rtol=1e-3, atol=2e-3)
     assert_allclose(found.spikes.sizes, weights @ shares, rtol=1e-3, atol=1e-3)
-    assert_allclose(found.claims, weights @ shares**2, rtol=1e-3, atol=1e-3)
+    assert_allclose(found.support, weights @ shares**2, rtol=1e-3, atol=1e-3)
     assert found.log_likelihood == pytest.approx(log_likelihood, rel=1e-5)
     lost = entr(shares[:, :2]).sum(axis=1) - entr(shares[:, :2].sum(axis=1))
     assert found.overlaps[0] == pytest.approx(weights @ lost, abs=0.15)

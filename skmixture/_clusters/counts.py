@@ -77,13 +77,9 @@ class Spikes(NamedTuple):
         wanted = wanted | (np.arange(len(wanted)) == self.sizes.argmax())
         return self if wanted.all() else self.select(np.flatnonzero(wanted))
 
-    def in_slots(self, n_slots: int) -> tuple[np.ndarray, np.ndarray]:
-        """Return the table and the sizes, with each spike in its slot."""
-        sizes, columns = np.zeros(n_slots), np.zeros(n_slots, np.intp)
-        sizes[self.slots], columns[self.slots] = self.sizes, np.arange(len(self.slots))
-        table = np.take(self.words, columns, axis=1)
-        table *= sizes > 0
-        return table, sizes
+    def by_size(self) -> "Spikes":
+        """Give the first slots to the spikes with the most documents."""
+        return self._replace(slots=np.argsort(np.argsort(-self.sizes, kind="stable")))
 
 
 class Smoothing(NamedTuple):

@@ -1,41 +1,23 @@
 """The mixture of k spikes (LRSS §6): clustering with one topic for each document."""
 
-from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
-from scipy.special import logsumexp, softmax
 
-from skmixture._clusters.counts import Smoothing, Spikes, best_pseudocount
-from skmixture._clusters.flat import try_flats
-from skmixture._clusters.lp import (
-    MAX_SPIKES,
-    require_long_documents,
-    spikes_from_slices,
-)
-from skmixture._clusters.online import THICK, absorb, is_early, tidy
-from skmixture._clusters.refine import Fit, refine
-from skmixture._clusters.start import basis_size, given_start, spectral_start
-from skmixture._clusters.support import drop_unsupported, is_in_doubt
+from skmixture._basis.estimator import L1SphericalBasis, as_transformer
+from skmixture._clusters import online
+from skmixture._clusters.fit import Options, fit
+from skmixture._clusters.lp import MAX_SPIKES
+from skmixture._clusters.model import Clusters
+from skmixture._core.base import WordCountEstimator
 from skmixture._core.progress import Progress
-from skmixture._core.threads import threads
-from skmixture._data.corpus import Corpus
-from skmixture._data.draw import Sources
-from skmixture._data.passes import Block, map_rows
 from skmixture._data.validate import check_option, is_dask_array
-from skmixture._mixing.measure import MixingMeasure
-from skmixture._streaming import Step, StreamingMixtureEstimator, fit_basis
-from skmixture._topics.kernel import Tables
-from skmixture._topics.posterior import blend, dirichlet_posterior
 
 _USUAL_PASSES = 12
-_HEAVIEST_WORD = 1.3  # in the counts of a stream, whose batches weigh unequally
-_TIDY_PERIOD = 3  # batches; tidying reads the whole vocabulary
 
 
-class KSpikeMixtureEstimator(StreamingMixtureEstimator):
+class KSpikeMixtureEstimator(WordCountEstimator):
     """Cluster documents, each of which draws all its words from one of k topics.
 
     The mixing measure has k atoms, the spikes. Documents of 2k - 1 words identify
@@ -103,9 +85,6 @@ class KSpikeMixtureEstimator(StreamingMixtureEstimator):
         The pseudo-count, chosen from the data, that smooths `word_counts_`.
     n_documents_, effective_documents_ : float
         The documents seen, and how many the counts are worth after forgetting.
-    early_counts_, early_weights_ : sparse matrix and ndarray, or None
-        The rows of a stream whose first batch was too small for a good start. At
-        3,000 rows the spikes are found again from them, and they are dropped.
     n_iter_, n_batch_iter_ : int
         The passes of the refinement, and the batches taken in.
     converged_ : bool
@@ -133,7 +112,7 @@ class KSpikeMixtureEstimator(StreamingMixtureEstimator):
     array([0.6, 0.4, 0. , 0. ])
     """
 
-    __module__ = "skmixture"
+    labels_: np.ndarray
 
     def __init__(
         self,
@@ -174,6 +153,10 @@ class KSpikeMixtureEstimator(StreamingMixtureEstimator):
             del state["labels_"]
         return state
 
+    @property
+    def basis_(self) -> L1SphericalBasis:
+        return as_transformer(self._fitted().basis, self)
+
     def _check_parameters(self) -> None:
         super()._check_parameters()
         check_option(self.solver, "solver", ["auto", "lp"])
@@ -205,9 +188,15 @@ class KSpikeMixtureEstimator(StreamingMixtureEstimator):
         self
             The fitted estimator.
         """
-        with self._fitting():
-            self.labels_ = super().fit(X, y, sample_weight).predict(X)
-        return self
+        with self._snapshots(X, sample_weight) as (corpus, rng, features):
+            options, progress = self._options(), self._progress()
+            if self.learning_method == "online":
+                schedule = self._schedule()
+                model = online.fit_in_batches(corpus, options, schedule, rng, progress)
+            else:
+                model = fit(corpus, options, rng, progress)
+        self._warn_unless(model.history.converged, model.history.n_iter)
+        return self._assign_labelled(model, features, X)
 
     def partial_fit(
         self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None
@@ -233,9 +222,13 @@ class KSpikeMixtureEstimator(StreamingMixtureEstimator):
         self
             The updated estimator; unchanged if the batch is refused.
         """
-        with self._fitting():
-            self.labels_ = super().partial_fit(X, y, sample_weight).predict(X)
-        return self
+        model = self._model_so_far()
+        snapshots = self._snapshots(X, sample_weight, reset=model is None)
+        with snapshots as (batch, rng, features):
+            model = online.take_batch(
+                model, batch, self._options(), self._schedule(), rng
+            )
+        return self._assign_labelled(model, features, X)
 
     def fit_predict(
         self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None
@@ -271,7 +264,7 @@ class KSpikeMixtureEstimator(StreamingMixtureEstimator):
         ndarray of shape (n_samples,)
             Indices into `components_`.
         """
-        return self._by_rows(self._predict, X)
+        return self._by_rows(self._fitted().predict, X)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return each spike's responsibility for each row, as `transform` does.
@@ -286,153 +279,26 @@ class KSpikeMixtureEstimator(StreamingMixtureEstimator):
         ndarray of shape (n_samples, n_components)
             Rows sum to 1. An empty row gets `weights_`.
         """
-        return self._by_rows(self._transform, X)
+        return self._by_rows(self._fitted().transform, X)
 
-    def _fit_corpus(
-        self, corpus: Corpus, rng: np.random.Generator, stream: bool
-    ) -> None:
-        if self.solver == "lp":
-            fit = self._solve_programmes(corpus, rng)
-        else:
-            fit = self._start_and_refine(corpus, rng, stream)
-        spikes = fit.spikes
-        if self.init is None:
-            ranks = np.argsort(np.argsort(-spikes.sizes, kind="stable"))
-            spikes = spikes._replace(slots=ranks)
-        self.word_size_ = float(corpus.word_size)
-        self.topic_word_prior_ = best_pseudocount(spikes, len(spikes.words))
-        table, sizes = spikes.in_slots(self.n_components)
-        self._store_counts(corpus, table, self.topic_word_prior_)
-        self._store_measure(sizes)
-        self._record_convergence(fit.n_iter, fit.converged)
-
-    def _solve_programmes(self, corpus: Corpus, rng: np.random.Generator) -> Fit:
-        require_long_documents(corpus, self.n_components)
-        self.basis_, subspace = fit_basis(self, corpus, self.n_components, rng)
-        components, weights = spikes_from_slices(
-            corpus, subspace, self.n_components, self.epsilon, rng
-        )
-        return Fit(given_start(corpus, components.T, weights), 1, True)
-
-    def _start_and_refine(
-        self, corpus: Corpus, rng: np.random.Generator, stream: bool
-    ) -> Fit:
-        k, initial = self.n_components, self._initial_components(corpus)
-        self.basis_, subspace = fit_basis(self, corpus, basis_size(k), rng)
-        progress = Progress(
-            self.verbose, type(self).__name__, min(self.max_iter, _USUAL_PASSES)
-        )
-        if initial is not None:
-            start = given_start(corpus, initial, np.full(k, 1 / k))
-            return refine(corpus, start, self.max_iter, self.tol, progress)
-        if not corpus.n_pairs:
-            k = 1
-        with threads(self.n_jobs) as thread_map:
-            start = spectral_start(corpus, subspace, k, rng, thread_map)
-        fit = refine(corpus, start, self.max_iter, self.tol, progress)
-        if stream and fit.spikes.lengths.mean() < THICK * len(start.words):
-            # Too early to merge: later batches can join spikes, but hardly part them.
-            return fit._replace(spikes=start)
-        if self.max_iter and is_in_doubt(corpus, subspace, len(fit.spikes.sizes)):
-            with threads(self.n_jobs) as thread_map:
-                fit = drop_unsupported(
-                    corpus, fit, self.max_iter, self.tol, self.epsilon, rng, thread_map
-                )
-        return try_flats(
-            corpus, subspace, fit, k, self.max_iter, self.tol, rng, progress
+    def _options(self) -> Options:
+        return Options(
+            self.n_components,
+            True,
+            self.solver,
+            self._initial_components,
+            self.epsilon,
+            self.max_iter,
+            self.tol,
         )
 
-    def _store_measure(self, sizes: np.ndarray) -> None:
-        corners = np.eye(len(sizes))  # so that the measure shares `components_`
-        self.mixing_measure_ = MixingMeasure(
-            corners, sizes, components=self.components_
-        )
-        self.weights_ = self.mixing_measure_.weights
-        self.n_components_ = int(np.count_nonzero(sizes))
-        self.background_weight_ = 1 / (float(sizes.sum()) + 2)
+    def _progress(self) -> Progress:
+        expected = min(self.max_iter, _USUAL_PASSES)
+        return Progress(self.verbose, type(self).__name__, expected)
 
-    def _reorder(self, order: np.ndarray) -> None:
-        self._set_counts(
-            self.word_counts_.T.take(order, axis=1), self.topic_word_prior_
-        )
-        self._store_measure(self.weights_[order] * self.effective_documents_)
-
-    def _is_early(self, rows: Block) -> bool:
-        return is_early(rows, self.n_components_)
-
-    def _update(self, batch: Corpus, step: Step, rng: np.random.Generator) -> float:
-        k, sizes = self.n_components, self.weights_ * self.effective_documents_
-        held = self.word_counts_.T
-        seen = held @ np.ones(k, np.float32) > 0
-        seen[batch.vocabulary] = True
-        n_words = int(seen.sum())
-        # Soft counts overstate the prior, and its blur would then feed on itself.
-        smoothing = Smoothing(self.topic_word_prior_ / 2, n_words)
-        if self.n_batch_iter_ % _TIDY_PERIOD == 0:
-            spikes = tidy(
-                Spikes.from_table(held, sizes).keep(sizes > 0), batch, smoothing
-            )
-            self.topic_word_prior_ = best_pseudocount(spikes, n_words, _HEAVIEST_WORD)
-            held, sizes = spikes.in_slots(k)
-        lengths = (np.ones(len(held), np.float32) @ held).astype(float)
-        old = Spikes.from_table(held[batch.vocabulary], sizes)
-        old = old._replace(lengths=lengths).keep(sizes > 0)
-        given, objective = absorb(batch, old, k, smoothing, rng)
-        table, new_sizes = given.in_slots(k)
-        blended = held * np.float32(step.keep)
-        blended[batch.vocabulary] += np.float32(step.gain) * table
-        self._set_counts(blended, self.topic_word_prior_)
-        self._store_measure(step.keep * sizes + step.gain * new_sizes)
-        return objective
-
-    def _draw_sources(
-        self, lengths: np.ndarray, rng: np.random.Generator
-    ) -> tuple[sparse.sparray, Sources]:
-        sizes, _ = super()._draw_sources(lengths, rng)
-        return sizes, lambda spike: self.components_[spike]
-
-    def _tabulate(
-        self, counts: sparse.csr_array
-    ) -> tuple[sparse.csr_array, np.ndarray, np.ndarray]:
-        """Like `_known_words`, but with those words' chances in the spikes in use."""
-        counts, words, rest = self._known_words(counts)
-        used = np.flatnonzero(self.weights_)
-        return counts, self.components_.T[words].take(used, axis=1), rest
-
-    def _map_rows(
-        self,
-        function: Callable[[sparse.csr_array], np.ndarray],
-        counts: sparse.csr_array,
-    ) -> np.ndarray:
-        with threads(self.n_jobs) as thread_map:
-            return map_rows(function, counts, thread_map, self.n_components_)
-
-    def _map_odds(
-        self, function: Callable[..., np.ndarray], counts: sparse.csr_array
-    ) -> np.ndarray:
-        """Apply a function along each row's log-odds of the spikes in use."""
-        counts, chances, _ = self._tabulate(counts)
-        table = np.log(chances, out=chances)
-        table /= self.word_size_
-        offsets = np.log(self.weights_[self.weights_ > 0])
-        return self._map_rows(lambda rows: function(rows @ table + offsets, 1), counts)
-
-    def _predict(self, counts: sparse.csr_array) -> np.ndarray:
-        return np.flatnonzero(self.weights_)[self._map_odds(np.argmax, counts)]
-
-    def _transform(self, counts: sparse.csr_array) -> np.ndarray:
-        shares = np.zeros((counts.shape[0], len(self.weights_)))
-        shares[:, self.weights_ > 0] = self._map_odds(softmax, counts)
-        return shares
-
-    def _log_probability(self, counts: sparse.csr_array) -> np.ndarray:
-        counts, chances, rest = self._tabulate(counts)
-        weights, table = self.weights_[self.weights_ > 0], np.log(chances)
-        background = Tables.fixed(chances, weights)
-
-        def score(rows: sparse.csr_array) -> np.ndarray:
-            spiked = logsumexp(rows @ table + np.log(weights), axis=1)
-            mixed = dirichlet_posterior(rows, background, weights).log_probability
-            return blend(spiked, mixed, self.background_weight_)[0]
-
-        return rest + self._map_rows(score, counts)
+    def _assign_labelled(
+        self, model: Clusters, features: dict[str, Any], X: Any
+    ) -> Self:
+        # A blank twin checks X, so that this estimator changes only once all is done.
+        twin = KSpikeMixtureEstimator(n_jobs=self.n_jobs)._assign(model, features)
+        return self._assign(model, features | {"labels_": twin.predict(X)})

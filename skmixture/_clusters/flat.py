@@ -6,6 +6,8 @@ away. Held to the flat that the basis found, an inner spike costs a few paramete
 in place of one for each word.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from skmixture._basis.subspace import Subspace
@@ -15,7 +17,6 @@ from skmixture._clusters.lp import Frame, whitened_frame
 from skmixture._clusters.refine import ROUNDING, Climb, Fit
 from skmixture._clusters.start import given_start
 from skmixture._core.kmeans import cell_means, cluster
-from skmixture._core.progress import Progress
 from skmixture._data.corpus import Corpus
 from skmixture._data.rows import row_sums
 from skmixture._mixing.measure import onto_simplex
@@ -35,7 +36,7 @@ def try_flats(
     max_iter: int,
     tol: float,
     rng: np.random.Generator,
-    progress: Progress,
+    progress: Callable[[float], None],
 ) -> Fit:
     """Return the best of `free` and of ever more spikes within the mixture's flat."""
     n_free, most = len(free.spikes.sizes), min(n_spikes, _MAX_SPIKES)
@@ -53,7 +54,7 @@ def try_flats(
             corpus.blocks, spikes, smoothing, corpus.word_size, leave_out=False
         )
         price = (dimension + 1) * (n_words + _PRICE * (len(spikes.sizes) - dimension))
-        return found.log_likelihood - price, found.claims.sum() / corpus.n_documents
+        return found.log_likelihood - price, found.support.sum() / corpus.n_documents
 
     best_score, certainty = judge(free.spikes, n_free - 1)
     if certainty > _MAX_CERTAINTY:
@@ -96,7 +97,7 @@ def _refine_in_flat(
     rank: int,
     max_iter: int,
     tol: float,
-    progress: Progress,
+    progress: Callable[[float], None],
 ) -> Fit:
     # The likelihood is nearly level along the flat, so small gains still matter.
     climb = Climb(

@@ -37,7 +37,7 @@ class Assignment(NamedTuple):
         What each spike was given.
     log_likelihood : float
         Of all documents, under the spikes that the pass began with.
-    claims : ndarray of shape (n_spikes,)
+    support : ndarray of shape (n_spikes,)
         The sum of the squares of a spike's shares: about how many documents it
         explains better than the other spikes do.
     overlaps : ndarray of shape (n_pairs,)
@@ -46,7 +46,7 @@ class Assignment(NamedTuple):
 
     spikes: Spikes
     log_likelihood: float
-    claims: np.ndarray
+    support: np.ndarray
     overlaps: np.ndarray
 
 
@@ -70,10 +70,10 @@ def assign(
     words, totals, log_likelihood, overlaps = blocks.total(
         _assign_block, spikes.words, columns, pairs, settings
     )
-    lengths, sizes, claims = totals[:, : len(spikes.sizes)]
+    lengths, sizes, support = totals[:, : len(spikes.sizes)]
     log_likelihood -= sizes.sum() * np.log((spikes.sizes + PRIOR_DOCUMENTS).sum())
     found = Spikes(words, lengths, sizes, spikes.slots)
-    return Assignment(found, log_likelihood, claims, overlaps)
+    return Assignment(found, log_likelihood, support, overlaps)
 
 
 def draw_labels(
@@ -201,10 +201,10 @@ def _assign_rows(
                 added = part * spread(values[entry] * scale, held)
                 store(new_words, place, load(new_words, place) + added)
             size = widen(part)
-            claim = size * size * spread(1 / weights[row], totals)
+            square = size * size * spread(1 / weights[row], totals)
             store(totals, lane, load(totals, lane) + size * spread(length, totals))
             store(totals, width + lane, load(totals, width + lane) + size)
-            store(totals, 2 * width + lane, load(totals, 2 * width + lane) + claim)
+            store(totals, 2 * width + lane, load(totals, 2 * width + lane) + square)
 
         for pair in range(len(pairs)):
             a, b = shares[pairs[pair, 0]], shares[pairs[pair, 1]]

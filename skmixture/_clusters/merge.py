@@ -11,7 +11,7 @@ from skmixture._clusters.counts import (
 )
 from skmixture._clusters.kernel import NO_PAIRS, Assignment
 
-MIN_CLAIM = 0.5  # documents that a spike must explain best, or be emptied
+MIN_SUPPORT = 0.5  # documents that a spike must explain best, or be emptied
 _THIN, _VAGUE = 0.4, 0.55  # a mean count for each word, and a mean share
 _SIZE_POWER = 0.4  # Ward's rule has 1, which evens out sizes too much for text
 _NEIGHBOURS = 3  # among which a spike may find its partner
@@ -103,6 +103,6 @@ def vague_spikes(found: Assignment) -> np.ndarray:
     are marked, since the others may firm up once those are gone.
     """
     spikes = found.spikes
-    certainty = found.claims / (spikes.sizes + 1e-30)
+    certainty = found.support / (spikes.sizes + 1e-30)
     thin = spikes.lengths < _THIN * len(spikes.words)
     return thin & (certainty < min(_VAGUE, np.quantile(certainty, 1 / 3)))

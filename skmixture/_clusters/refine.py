@@ -13,7 +13,7 @@ from skmixture._clusters.counts import (
 )
 from skmixture._clusters.kernel import NO_PAIRS, assign
 from skmixture._clusters.merge import (
-    MIN_CLAIM,
+    MIN_SUPPORT,
     closest_pairs,
     join,
     needless_pairs,
@@ -125,7 +125,7 @@ def refine(
             found, pairs, plain_smoothing(spikes, pseudocount, least=0)
         )
         vague = vague_spikes(found) & finishing
-        spikes = join(found.spikes, pairs, (found.claims >= MIN_CLAIM) & ~vague)
+        spikes = join(found.spikes, pairs, (found.support >= MIN_SUPPORT) & ~vague)
         pruned = len(pairs) + vague.sum() > _FEW_PRUNED * len(vague)
         if finishing and not pruned:
             return Fit(spikes, n_iter, True)
