@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from skmixture import VariableWidthHistogram
-from skmixture.plot._histogram import HistogramDisplay
+from skmixture.plot import HistogramDisplay
 
 normal, cauchy = np.random.default_rng(0).standard_t([[1e9], [1]], (2, 5000))
 
@@ -46,3 +46,9 @@ def test_from_estimator_draws_the_named_column_where_asked():
     for feature in ("c", 2):
         with pytest.raises(ValueError, match="feature"):
             HistogramDisplay.from_estimator(model, feature)
+
+
+def test_a_column_name_stays_plain_text():
+    display = HistogramDisplay.from_values(pd.Series(normal, name="cost_$_per_$"))
+    display.figure_.canvas.draw()
+    assert display.ax_.get_xlabel() == "cost_$_per_$"

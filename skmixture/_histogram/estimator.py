@@ -1,28 +1,21 @@
 """Variable-width histograms: the estimator, and a function for one column."""
 
-import math
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags, check_array
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import validate_data
 
+from skmixture._core.persist import ModelEstimator, fitted, read_features
 from skmixture._data.validate import (
     check_number,
     check_option,
     check_weights,
     make_generator,
 )
-from skmixture._histogram.coarsen import coarsen
-from skmixture._histogram.lookup import bin_numbers, log_density, look_up
-from skmixture._histogram.merge import merge_edges
-from skmixture._histogram.partition import choose_edges
-from skmixture._histogram.rounding import read_ties
-from skmixture._histogram.tally import bin_masses, make_tally
-
-_MERGE_PIECES = 10
+from skmixture._histogram.model import Options, fit, fit_column
 
 
 def histogram(
@@ -58,7 +51,7 @@ def histogram(
     >>> histogram(np.repeat([1, 2, 3, 4], [100, 100, 100, 700]))
     (array([0.1, 0.7]), array([0.5, 3.5, 4.5]))
     """
-    _check_parameters(n_pieces, epsilon, solver)
+    options = _check_options(n_pieces, epsilon, solver)
     # check_array would take longer than the histogram of a small array.
     if type(x) is np.ndarray and x.dtype.kind in "iuf":
         column = x
@@ -72,10 +65,10 @@ def histogram(
             "columns, use VariableWidthHistogram."
         )
     checked = None if weights is None else check_weights(weights, column.size)
-    return _fit_column(column, checked, n_pieces, epsilon, solver)[:2]
+    return fit_column(column, checked, options)[:2]
 
 
-class VariableWidthHistogram(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+class VariableWidthHistogram(OneToOneFeatureMixin, TransformerMixin, ModelEstimator):
     """Estimate the density of each column by a histogram with bins of any width.
 
     Bins are narrow where the density changes fast and wide where it is flat or thin.
@@ -129,7 +122,10 @@ class VariableWidthHistogram(OneToOneFeatureMixin, TransformerMixin, BaseEstimat
     array([ 0.,  1., nan])
     """
 
-    __module__ = "skmixture"
+    bin_edges_ = fitted("bin_edges")
+    densities_ = fitted("bin_densities")
+    n_bins_ = fitted("n_bins")
+    background_weight_ = fitted("background_weight")
 
     def __init__(
         self,
@@ -161,25 +157,13 @@ class VariableWidthHistogram(OneToOneFeatureMixin, TransformerMixin, BaseEstimat
         self : VariableWidthHistogram
             The fitted estimator.
         """
-        settings = self.n_pieces, self.epsilon, self.solver
-        _check_parameters(*settings)
+        options = _check_options(self.n_pieces, self.epsilon, self.solver)
         # Infinity is refused after sorting, where finding it costs nothing.
         values = _as_numbers(X, estimator=self, ensure_all_finite=False)
         weights = None
         if sample_weight is not None:
             weights = check_weights(sample_weight, len(values))
-        fits = []
-        for number, column in enumerate(values.T):
-            try:
-                fits.append(_fit_column(column, weights, *settings))
-            except ValueError as error:
-                raise ValueError(f"Column {number} of X: {error}") from None
-
-        validate_data(self, X, skip_check_array=True)
-        self.densities_, self.bin_edges_, sizes = map(list, zip(*fits, strict=True))
-        self.n_bins_ = np.array([density.size for density in self.densities_])
-        self.background_weight_ = 1 / (1 + np.array(sizes))
-        return self
+        return self._assign(fit(values, weights, options), read_features(X))
 
     def transform(self, X: ArrayLike) -> np.ndarray:
         """Replace each value by the number of its bin.
@@ -194,8 +178,8 @@ class VariableWidthHistogram(OneToOneFeatureMixin, TransformerMixin, BaseEstimat
         codes : ndarray of shape (n_samples, n_features)
             Whole numbers from 0, as floats; NaN where `X` is NaN.
         """
-        values = self._check_values(X)
-        codes = bin_numbers(values, self.bin_edges_)
+        model, values = self._fitted(), self._check_values(X)
+        codes = model.transform(values)
         return codes.astype(np.float32) if values.dtype == np.float32 else codes
 
     def inverse_transform(self, X: ArrayLike) -> np.ndarray:
@@ -211,14 +195,12 @@ class VariableWidthHistogram(OneToOneFeatureMixin, TransformerMixin, BaseEstimat
         centres : ndarray of shape (n_samples, n_features)
             NaN where `X` is NaN.
         """
-        check_is_fitted(self)
-        codes = _as_numbers(X, ensure_all_finite=False)
+        model, codes = self._fitted(), _as_numbers(X, ensure_all_finite=False)
         if codes.shape[1] != self.n_features_in_:
             raise ValueError(
                 f"X has {codes.shape[1]} columns, expected {self.n_features_in_}."
             )
-        centres = [(edges[:-1] + edges[1:]) / 2 for edges in self.bin_edges_]
-        return look_up(codes, centres)
+        return model.centres(codes)
 
     def score_samples(self, X: ArrayLike) -> np.ndarray:
         """Compute each row's log density, taking the columns as independent.
@@ -233,10 +215,7 @@ class VariableWidthHistogram(OneToOneFeatureMixin, TransformerMixin, BaseEstimat
         log_density : ndarray of shape (n_samples,)
             Always finite: see `background_weight_`.
         """
-        values = self._check_values(X)
-        return log_density(
-            values, self.bin_edges_, self.densities_, self.background_weight_
-        )
+        return self._fitted().log_density(self._check_values(X))
 
     def score(
         self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None
@@ -274,11 +253,7 @@ class VariableWidthHistogram(OneToOneFeatureMixin, TransformerMixin, BaseEstimat
         probabilities : ndarray of shape (n_samples, n_features)
             From 0 to 1; NaN where `X` is NaN.
         """
-        values = self._check_values(X)
-        result = np.empty(values.shape)
-        for j, edges in enumerate(self.bin_edges_):
-            result[:, j] = np.interp(values[:, j], edges, self._cumulative(j))
-        return result
+        return self._fitted().cdf(self._check_values(X))
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> np.ndarray:
         """Draw rows from the histograms, each column on its own.
@@ -295,20 +270,10 @@ class VariableWidthHistogram(OneToOneFeatureMixin, TransformerMixin, BaseEstimat
         X : ndarray of shape (n_samples, n_features)
             The new rows.
         """
-        check_is_fitted(self)
         check_number(n_samples, "n_samples", 1, whole=True)
-        draws = make_generator(random_state).random((n_samples, self.n_features_in_))
-        for j, edges in enumerate(self.bin_edges_):
-            draws[:, j] = np.interp(draws[:, j], self._cumulative(j), edges)
-        return draws
-
-    def _cumulative(self, feature: int) -> np.ndarray:
-        masses = self.densities_[feature] * np.diff(self.bin_edges_[feature])
-        cumulative = np.concatenate(([0.0], masses.cumsum()))
-        return cumulative / cumulative[-1]
+        return self._fitted().sample(n_samples, make_generator(random_state))
 
     def _check_values(self, X: ArrayLike) -> np.ndarray:
-        check_is_fitted(self)
         values = _as_numbers(X, input_name="X", ensure_all_finite="allow-nan")
         validate_data(self, X, reset=False, skip_check_array=True)
         return values
@@ -320,10 +285,11 @@ class VariableWidthHistogram(OneToOneFeatureMixin, TransformerMixin, BaseEstimat
         return tags
 
 
-def _check_parameters(n_pieces: Any, epsilon: Any, solver: Any) -> None:
+def _check_options(n_pieces: Any, epsilon: Any, solver: Any) -> Options:
     check_number(n_pieces, "n_pieces", 1, whole=True, optional=True)
     check_number(epsilon, "epsilon", 0, 1, closed="neither", optional=True)
     check_option(solver, "solver", ("auto", "merge"))
+    return Options(n_pieces, epsilon or 0.0, solver)
 
 
 def _as_numbers(X: Any, **options: Any) -> np.ndarray:
@@ -337,26 +303,3 @@ def _as_numbers(X: Any, **options: Any) -> np.ndarray:
             "to numbers, in the unit that the edges should have."
         )
     return values if values.dtype.kind in "biuf" else values.astype(float)
-
-
-def _fit_column(
-    column: np.ndarray,
-    weights: np.ndarray | None,
-    n_pieces: int | None,
-    epsilon: float | None,
-    solver: str,
-) -> tuple[np.ndarray, np.ndarray, float]:
-    """Return a column's densities, edges and effective sample size."""
-    observed = make_tally(column, weights)
-    tally = read_ties(observed)
-    if solver == "merge":
-        edges = merge_edges(tally, n_pieces or _MERGE_PIECES, epsilon or 0.0)
-    else:
-        edges = choose_edges(tally)
-        if n_pieces or epsilon:
-            masses = bin_masses(tally, edges)
-            edges = coarsen(edges, masses, n_pieces or math.inf, epsilon or 0.0)
-    edges[0] = min(edges[0], observed.values[0])
-    edges[-1] = max(edges[-1], observed.values[-1])
-    density = bin_masses(observed, edges) / (edges[1:] - edges[:-1])
-    return density, edges, tally.n_effective

@@ -1,5 +1,7 @@
 """Looking up rows in fitted histograms, one histogram a column."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from skmixture._core.jit import kernel
@@ -7,7 +9,7 @@ from skmixture._core.jit import kernel
 _BLOCK = 256
 
 
-def bin_numbers(values: np.ndarray, bin_edges: list[np.ndarray]) -> np.ndarray:
+def bin_numbers(values: np.ndarray, bin_edges: Sequence[np.ndarray]) -> np.ndarray:
     """Return each value's bin as a float; the end bins take what lies beyond them."""
     codes = np.array(values, dtype=np.float64, order="C")
     _encode(codes, *_end_to_end(bin_edges))
@@ -34,7 +36,7 @@ def _encode(values: np.ndarray, edges: np.ndarray, starts: np.ndarray) -> None:
                     values[first + i, j] = np.int64(found[i]) - starts[j]
 
 
-def look_up(codes: np.ndarray, tables: list[np.ndarray]) -> np.ndarray:
+def look_up(codes: np.ndarray, tables: Sequence[np.ndarray]) -> np.ndarray:
     """Replace each bin number by its entry in its column's table; NaN stays."""
     entries = np.array(codes, dtype=np.float64, order="C")
     i, j = _decode(entries, *_end_to_end(tables))
@@ -60,25 +62,6 @@ def _decode(
     return -1, -1
 
 
-def _end_to_end(arrays: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+def _end_to_end(arrays: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """Return the arrays joined, and where each starts."""
     return np.concatenate(arrays), np.array([0, *map(len, arrays)]).cumsum()
-
-
-def log_density(
-    values: np.ndarray,
-    bin_edges: list[np.ndarray],
-    densities: list[np.ndarray],
-    background: np.ndarray,
-) -> np.ndarray:
-    """Score rows under each column's histogram mixed with a Cauchy density."""
-    low, high = np.array([(edges[0], edges[-1]) for edges in bin_edges]).T
-    scale = (high - low) / 2
-    with np.errstate(over="ignore"):  # the cap keeps the score finite at any distance
-        distance = np.minimum(np.abs(values - (low + scale)) / scale, 1e100)
-    cauchy = background / np.pi / (1 + distance**2)
-    inside = (values >= low) & (values <= high)
-    own = look_up(bin_numbers(values, bin_edges), densities) * inside * (1 - background)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        scores = np.logaddexp(np.log(own), np.log(cauchy) - np.log(scale))
-    return np.nansum(scores, axis=1)

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
+from skmixture import VariableWidthHistogram, histogram
 from skmixture._data.validate import check_number, check_option
-from skmixture._histogram.estimator import VariableWidthHistogram, histogram
 
 # Linear axes fail when the middle 90% of the mass spans less of the range than this,
 _LEAST_BULK_WIDTH = 0.1
@@ -155,7 +155,8 @@ class HistogramDisplay:
 
         self.ax_ = plt.subplots()[1] if ax is None else ax
         self.figure_ = self.ax_.figure
-        self.ax_.set(xlabel=self.feature_name, ylabel="Density", yscale=yscale)
+        self.ax_.set(ylabel="Density", yscale=yscale)
+        self.ax_.set_xlabel(self.feature_name, parse_math=False)
         if xscale == "log":
             _compress_tails(self.ax_, edges, quartiles, high - low)
         style: dict[str, Any] = {"fill": True, "alpha": 0.7}
