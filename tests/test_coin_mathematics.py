@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 
-from skmixture._rates import bumps, npmle, spline
+from skmixture._rates import betas, npmle, spline
 from skmixture._rates.posterior import Posterior, Query, coin_posterior
 from skmixture._rates.prior import atomic_prior, blend, with_background
 from skmixture._rates.tallies import pool, tally, to_angle, to_bias
@@ -37,7 +37,7 @@ def test_bump_likelihood_matches_scipy_and_its_own_derivatives():
     offsets = -np.log(special.comb(coins.totals, coins.heads))
 
     def function(point):
-        return bumps.log_likelihood(coins, offsets, bumps.Bumps(*point.reshape(3, 3)))
+        return betas.log_likelihood(coins, offsets, betas.Betas(*point.reshape(3, 3)))
 
     rates, sizes = special.expit(point[3:6]), np.exp(point[6:])
     chances = [
@@ -54,7 +54,7 @@ def test_bump_likelihood_matches_scipy_and_its_own_derivatives():
 def test_a_very_narrow_bump_has_the_likelihood_of_a_spike():
     coins = tally(np.array([3.0, 400]), np.array([7.0, 600]), np.ones(2))
     narrow, spike = (
-        bumps.log_likelihood(coins, np.zeros(2), bumps.Bumps(*np.c_[[0, -0.4, size]]))
+        betas.log_likelihood(coins, np.zeros(2), betas.Betas(*np.c_[[0, -0.4, size]]))
         for size in (40, np.inf)
     )
     assert narrow[0] == pytest.approx(spike[0], abs=1e-9)
@@ -119,7 +119,7 @@ def test_pooling_is_small_and_keeps_the_distribution_of_rates(most):
 @pytest.mark.parametrize(("a", "b"), [(2, 5), (0.3, 0.8), (4, 40_000)])
 @pytest.mark.parametrize("total", [0, 1, 30, 10**4, 10**9])
 def test_posterior_of_a_beta_prior_is_the_conjugate_one(a, b, total):
-    beta = bumps.Bumps(*np.c_[[0, np.log(a / b), np.log(a + b)]])
+    beta = betas.Betas(*np.c_[[0, np.log(a / b), np.log(a + b)]])
     prior = with_background(blend([(1, beta)], 250), 1e-9)
     heads = np.round(total * stats.beta.ppf([0.1, 0.5, 0.9], a, b))
     exact = stats.beta(a + heads, b + total - heads)

@@ -26,7 +26,7 @@ def check_n_spikes(n_spikes: int) -> None:
 
 
 def bernstein_matrix(n_flips: int, biases: np.ndarray) -> np.ndarray:
-    """Return B[i, j], the chance of i heads in `n_flips` flips at ``biases[j]``."""
+    """Return B[i, j], the probability of i heads in `n_flips` at ``biases[j]``."""
     heads = np.arange(n_flips + 1.0)[:, None]
     tails = n_flips - heads
     log_ways = gammaln(n_flips + 1) - gammaln(heads + 1) - gammaln(tails + 1)
@@ -148,23 +148,23 @@ def _nearest_measure(
 ) -> Atoms:
     """Minimise |r|_1 over weights z with ``features @ z = targets + noise @ r``."""
     n_rows, n_grid = features.shape
-    # Only the direction of a column matters to feasibility; its size is its price.
+    # Only the direction of a column matters to feasibility; its size is its cost.
     sizes = np.abs(noise).max(axis=0)
     directions = noise[:, sizes > 0] / sizes[sizes > 0]
-    prices = sizes.max() / sizes[sizes > 0]
-    prices = np.minimum(prices / prices.min(initial=np.inf), 1e6)
+    costs = sizes.max() / sizes[sizes > 0]
+    costs = np.minimum(costs / costs.min(initial=np.inf), 1e6)
     # A dear slack on each row keeps the LP feasible where the noise has low rank.
     slack = np.hstack([directions, np.eye(n_rows)])
-    prices = np.append(prices, np.full(n_rows, 100 * prices.max(initial=1.0)))
+    costs = np.append(costs, np.full(n_rows, 100 * costs.max(initial=1.0)))
     matrix = np.block(
         [
             [features, slack, -slack],
-            [np.ones(n_grid), np.zeros(2 * len(prices))],
+            [np.ones(n_grid), np.zeros(2 * len(costs))],
         ]
     )
     matrix[np.abs(matrix) < 1e-12] = 0
     sides = np.append(targets, 1.0)
-    cost = np.concatenate([np.zeros(n_grid), prices, prices]) / prices.max()
+    cost = np.concatenate([np.zeros(n_grid), costs, costs]) / costs.max()
     weights = solve_linear_program(cost, matrix, sides)[:n_grid]
     used = weights > 1e-12
     return grid[used], weights[used] / weights[used].sum()

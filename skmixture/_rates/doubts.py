@@ -8,7 +8,7 @@ from skmixture._rates.tallies import (
     RIGHT_ANGLE,
     Tallies,
     likelihood_factors,
-    log_chances,
+    log_probabilities,
     pool,
     relative_likelihood,
 )
@@ -47,7 +47,7 @@ def _profiled_doubts(tallies: Tallies, atoms: Prior, density: np.ndarray) -> np.
 
     def shares_at(angles: np.ndarray) -> np.ndarray:
         reflected = np.abs(RIGHT_ANGLE - np.abs(RIGHT_ANGLE - angles))
-        log_p, log_q = log_chances(reflected)
+        log_p, log_q = log_probabilities(reflected)
         likelihood = np.exp(np.clip(heads * log_p + tails * log_q + offsets, -200, 0))
         return likelihood * atoms.masses / density[:, None]
 

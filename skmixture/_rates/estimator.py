@@ -1,48 +1,26 @@
 """Empirical Bayes for rates: the coin problem of LRSS §3."""
 
-import warnings
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
-from scipy.special import ndtri
-from sklearn.exceptions import ConvergenceWarning
 
-from skmixture._base import BaseMixtureEstimator
-from skmixture._core.threads import threads
-from skmixture._data.corpus import corpus_in_memory
-from skmixture._data.passes import map_rows
-from skmixture._data.validate import check_number, check_option, check_weights
-from skmixture._mixing.measure import MixingMeasure
-from skmixture._rates import segment
-from skmixture._rates.columns import (
-    tally_columns,
-    trials_to_tails,
-    warn_if_trials,
+from skmixture._core.base import BaseMixtureEstimator, RowMethod
+from skmixture._core.persist import fitted, read_features
+from skmixture._core.threads import ThreadMap, threads
+from skmixture._data.validate import (
+    check_counts,
+    check_number,
+    check_option,
+    check_weights,
+    make_generator,
 )
-from skmixture._rates.doubts import atom_doubts, widen_around_atoms
-from skmixture._rates.moment_solvers import (
-    bernstein_prior,
-    empirical_prior,
-    moment_prior,
-)
-from skmixture._rates.npmle import fit_npmle
-from skmixture._rates.posterior import (
-    Posterior,
-    Query,
-    coin_posterior,
-    piecewise_posterior,
-)
-from skmixture._rates.prior import (
-    Prior,
-    atomic_prior,
-    background_weight,
-    with_background,
-)
-from skmixture._rates.select import Effort, Selection, fit_spikes, select_prior
-from skmixture._rates.tallies import Tallies, to_angle, to_bias
+from skmixture._rates.columns import trials_to_tails, warn_if_trials
+from skmixture._rates.fit import Options, fit
+from skmixture._rates.select import Effort
+from skmixture._rates.tallies import to_angle
 
 _SOLVERS = ("auto", "smooth", "npmle", "lp", "empirical")
 
@@ -66,7 +44,7 @@ class CoinMixtureEstimator(BaseMixtureEstimator):
     input : {"counts", "trials"}, default="counts"
         Whether two columns are (heads, tails) or (successes, trials).
     solver : {"auto", "smooth", "npmle", "lp", "empirical"}, default="auto"
-        - ``"auto"`` chooses between spikes, Beta bumps and a penalised spline.
+        - ``"auto"`` chooses between spikes, Beta mixtures and a penalised spline.
         - ``"smooth"`` does the same without spikes.
         - ``"npmle"`` maximises the likelihood over all distributions.
         - ``"lp"`` is Theorem 3.3 of LRSS, or Theorem 3.9 with `n_spikes`.
@@ -76,7 +54,8 @@ class CoinMixtureEstimator(BaseMixtureEstimator):
     epsilon : float, default=0.002
         The resolution, in L1 distance (twice a difference in bias). A density is held
         in ``0.5 / epsilon`` cells, at least 16 and at most 2,048, placed where its
-        mass is. It also sets the grids of ``"npmle"`` and ``"lp"``.
+        mass is. It also sets the grids of ``"npmle"``, and of ``"lp"`` without
+        `n_spikes`.
     max_iter : int, default=300
         The most Newton steps for any one shape.
     tol : float, default=1e-6
@@ -139,7 +118,16 @@ class CoinMixtureEstimator(BaseMixtureEstimator):
     array([[0.36, 0.54]])
     """
 
-    __module__ = "skmixture"
+    biases_ = fitted("biases")
+    weights_ = fitted("prior.learned.masses")
+    bias_ranges_ = fitted("bias_ranges")
+    family_ = fitted("family")
+    mixing_measure_ = fitted("measure")
+    background_weight_ = fitted("prior.background_weight")
+    components_ = fitted("emission.ends")
+    optimality_gap_ = fitted("optimality_gap")
+    n_iter_ = fitted("n_iter")
+    converged_ = fitted("converged")
 
     def __init__(
         self,
@@ -176,14 +164,8 @@ class CoinMixtureEstimator(BaseMixtureEstimator):
                 f"n_spikes needs solver 'auto' or 'lp', got solver={self.solver!r}."
             )
 
-    def _check_counts(self, X: Any, *, reset: bool = False) -> sparse.csr_array:
-        counts = super()._check_counts(X, reset=reset)
-        if counts.shape[1] == 1:
-            raise ValueError(
-                "X has 1 feature(s), but a coin needs two: (heads, tails), or "
-                "(successes, trials) with input='trials'."
-            )
-        return trials_to_tails(counts) if self.input == "trials" else counts
+    def _by_rows(self, method: RowMethod, X: Any) -> Any:
+        return super()._by_rows(partial(_on_flips, method, self.input), X)
 
     def fit(
         self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None
@@ -204,113 +186,20 @@ class CoinMixtureEstimator(BaseMixtureEstimator):
         self
             The fitted estimator.
         """
-        with self._fitting() as rng:
-            counts = self._check_counts(X, reset=True)
-            weights = check_weights(sample_weight, counts.shape[0])
-            if counts.shape[1] > 2:
-                self._fit_segment(counts, weights, rng)
-            else:
-                if self.input == "counts":
-                    warn_if_trials(counts)
-                self.components_ = np.eye(2)
-                tallies = tally_columns(counts, weights, self.aperture, rng)
-                self._store(*self._fit_prior(tallies))
-        return self
-
-    def _fit_segment(
-        self, counts: sparse.csr_array, weights: np.ndarray, rng: np.random.Generator
-    ) -> None:
-        with threads(self.n_jobs) as thread_map:
-            corpus = corpus_in_memory(counts, weights, self.aperture, rng, thread_map)
-            line = segment.find_line(corpus, self.epsilon, rng)
-            tallies = segment.flip_words(corpus, line)
-        coins, doubts = self._fit_prior(tallies)
-        ends = segment.end_biases(corpus, line, coins)
-        self.components_ = segment.end_distributions(
-            corpus, line, ends, counts.shape[1]
-        )
-        self._store(*segment.place_on_segment(coins, doubts, ends))
-
-    def _fit_prior(self, tallies: Tallies) -> tuple[Prior, np.ndarray]:
-        """Return the prior of these coins, and the doubt about each of its atoms."""
-        if tallies.totals.max() <= 1 and not np.any(tallies.heads * tallies.tails):
-            warnings.warn(
-                "No row has a pair of flips, so only the mean was fitted: nothing "
-                "more can be learned from single flips.",
-                stacklevel=3,
-            )
-        self.optimality_gap_: float | None = None
-        prior, self.family_, n_iter, converged = self._solve(tallies)
-        self._record_convergence(n_iter, converged)
-        self.background_weight_ = background_weight(tallies.weights.sum())
-        return prior, atom_doubts(tallies, prior)
-
-    def _solve(self, tallies: Tallies) -> Selection:
-        n_cells = int(np.clip(np.ceil(0.5 / self.epsilon), 16, 2048))
+        self._check_parameters()
+        counts = _as_flips(check_counts(X), self.input)
+        weights = check_weights(sample_weight, counts.shape[0])
+        if self.input == "counts" and counts.shape[1] == 2:
+            warn_if_trials(counts)
         effort = Effort(self.tol, self.max_iter, bool(self.verbose))
-        if self.solver == "auto" and self.n_spikes:
-            return fit_spikes(tallies, self.n_spikes, effort)
-        if self.solver in ("auto", "smooth"):
-            return select_prior(tallies, n_cells, effort, self.solver == "auto")
-        if self.solver == "npmle":
-            return self._solve_npmle(tallies, n_cells)
-        if self.solver == "empirical":
-            prior = empirical_prior(tallies, n_cells)
-        elif self.n_spikes:
-            prior = moment_prior(tallies, self.n_spikes)
-        else:
-            prior = bernstein_prior(tallies, n_cells)
-        return Selection(prior, "spikes", 1, True)
-
-    def _solve_npmle(self, tallies: Tallies, n_cells: int) -> Selection:
-        fit = fit_npmle(tallies, min(8 * n_cells, 6000), self.tol, self.max_iter)
-        self.optimality_gap_ = fit.gap
-        if fit.converged and fit.gap > max(self.tol, 0.1):
-            warnings.warn(
-                f"The optimality gap is {fit.gap:.3g}: these coins have more distinct "
-                "rates than solver='npmle' resolves. Use solver='auto'.",
-                ConvergenceWarning,
-                stacklevel=5,
-            )
-        prior = atomic_prior(fit.angles, fit.weights)
-        return Selection(prior, "spikes", fit.n_iter, fit.converged)
-
-    def _store(self, prior: Prior, doubts: np.ndarray) -> None:
-        self.biases_, self.weights_ = to_bias(prior.centres), prior.masses
-        self.bias_ranges_ = to_bias(np.column_stack([prior.left, prior.right]))
-        self.mixing_measure_ = MixingMeasure(
-            np.column_stack([self.biases_, 1 - self.biases_]),
-            self.weights_,
-            components=self.components_,
+        options = Options(
+            self.solver, self.n_spikes, self.aperture, self.epsilon, effort
         )
-        self._pieces = np.array(with_background(prior, self.background_weight_))
-        self._doubts = doubts
-
-    def _posterior(self, counts: sparse.csr_array, query: Query) -> Posterior:
-        prior = Prior(*self._pieces)
-
-        def on_segment(rows: sparse.csr_array) -> np.ndarray:
-            places = to_bias(prior.centres)
-            logs = segment.log_likelihood_along(rows, self.components_, places)
-            return piecewise_posterior(logs, prior, query)
-
+        rng = make_generator(self.random_state)
         with threads(self.n_jobs) as thread_map:
-            if counts.shape[1] > 2:
-                fields = map_rows(on_segment, counts, thread_map, len(prior.masses))
-            else:
-                heads, tails = counts.toarray().T
-                fields = coin_posterior(heads, tails, prior, query, thread_map)
-        return Posterior(*fields.T)
-
-    def _log_probability(self, counts: sparse.csr_array) -> np.ndarray:
-        return self._posterior(counts, Query()).log_evidence
-
-    def _predict(self, counts: sparse.csr_array) -> np.ndarray:
-        return np.minimum(self._posterior(counts, Query()).mean, 1)
-
-    def _transform(self, counts: sparse.csr_array) -> np.ndarray:
-        biases = self._predict(counts)
-        return np.column_stack([biases, 1 - biases])
+            model = fit(counts, weights, options, rng, thread_map)
+        self._warn_unless(model.converged, model.n_iter)
+        return self._assign(model, read_features(X))
 
     def predict(self, X: Any) -> np.ndarray:
         """Return each row's shrunken rate: the posterior mean of its bias.
@@ -325,7 +214,7 @@ class CoinMixtureEstimator(BaseMixtureEstimator):
         ndarray of shape (n_samples,)
             The first column of `transform`.
         """
-        return self._by_rows(self._predict, X)
+        return self._by_rows(self._fitted().mean, X)
 
     def credible_interval(self, X: Any, level: float = 0.95) -> np.ndarray:
         """Return an equal-tailed posterior interval for each row's bias.
@@ -345,16 +234,8 @@ class CoinMixtureEstimator(BaseMixtureEstimator):
         ndarray of shape (n_samples, 2)
             Lower and upper ends.
         """
-        return self._by_rows(partial(self._credible_interval, level=level), X)
-
-    def _credible_interval(self, counts: sparse.csr_array, level: float) -> np.ndarray:
         check_number(level, "level", 0, 1, closed="neither")
-        query, prior = Query(outside=(1 - float(level)) / 2), Prior(*self._pieces)
-        margins = -ndtri(query.outside) * self._doubts
-        posterior = self._posterior(counts, query)
-        return to_bias(
-            widen_around_atoms(posterior, prior.left[prior.is_atom], margins)
-        )
+        return self._by_rows(partial(self._fitted().interval, float(level)), X)
 
     def tail_probability(self, X: Any, threshold: float) -> np.ndarray:
         """Return the posterior probability that each row's bias exceeds `threshold`.
@@ -374,11 +255,7 @@ class CoinMixtureEstimator(BaseMixtureEstimator):
         check_number(threshold, "threshold", 0, 1)
         # A spike at the threshold does not exceed it, however its angle was rounded.
         angle = to_angle(np.array(threshold, float)) * (1 + 1e-14)
-        query = Query(threshold=float(angle))
-        return self._by_rows(partial(self._tail, query), X)
-
-    def _tail(self, query: Query, counts: sparse.csr_array) -> np.ndarray:
-        return self._posterior(counts, query).tail
+        return self._by_rows(partial(self._fitted().tail, float(angle)), X)
 
     def sample(
         self, n_samples: int = 1, n_words: ArrayLike = 100, random_state: Any = None
@@ -403,3 +280,18 @@ class CoinMixtureEstimator(BaseMixtureEstimator):
         if self.input == "trials":
             return sparse.csr_matrix(counts.toarray().cumsum(axis=1))
         return counts
+
+
+def _as_flips(counts: sparse.csr_array, form: str) -> sparse.csr_array:
+    if counts.shape[1] == 1:
+        raise ValueError(
+            "X has 1 feature(s), but a coin needs two: (heads, tails), or "
+            "(successes, trials) with input='trials'."
+        )
+    return trials_to_tails(counts) if form == "trials" else counts
+
+
+def _on_flips(
+    method: RowMethod, form: str, counts: sparse.csr_array, thread_map: ThreadMap
+) -> np.ndarray:
+    return method(_as_flips(counts, form), thread_map)

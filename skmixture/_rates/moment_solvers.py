@@ -61,9 +61,11 @@ def frequency_vector(tallies: Tallies, n_flips: int) -> tuple[np.ndarray, float]
     totals = np.ceil(tallies.totals)
     heads = np.minimum(tallies.heads * (totals / tallies.totals), totals)
     below = np.floor(heads)
-    counts, chances = np.zeros(n_flips + 1), np.empty(n_flips + 1)
+    counts, probabilities = np.zeros(n_flips + 1), np.empty(n_flips + 1)
     for whole, share in (below, 1 - (heads - below)), (below + 1, heads - below):
-        _add_draws(whole, totals - whole, share * tallies.weights, chances, counts)
+        _add_draws(
+            whole, totals - whole, share * tallies.weights, probabilities, counts
+        )
     return counts / counts.sum(), tallies.weights.sum()
 
 
@@ -72,7 +74,7 @@ def _add_draws(
     heads: np.ndarray,
     tails: np.ndarray,
     weights: np.ndarray,
-    chances: np.ndarray,
+    probabilities: np.ndarray,
     counts: np.ndarray,
 ) -> None:
     """Add each coin's hypergeometric distribution, built outwards from its mode."""
@@ -83,16 +85,16 @@ def _add_draws(
         h, t = heads[i], tails[i]
         fewest, most = int(max(0.0, n - t)), int(min(h, n))
         low = high = max(fewest, min(most, int((n + 1) * (h + 1) / (h + t + 2))))
-        chances[low] = total = 1.0
-        while high < most and chances[high] > 1e-17:
+        probabilities[low] = total = 1.0
+        while high < most and probabilities[high] > 1e-17:
             ratio = (h - high) * (n - high) / ((high + 1) * (t - n + high + 1))
-            chances[high + 1] = chances[high] * ratio
+            probabilities[high + 1] = probabilities[high] * ratio
             high += 1
-            total += chances[high]
-        while low > fewest and chances[low] > 1e-17:
+            total += probabilities[high]
+        while low > fewest and probabilities[low] > 1e-17:
             ratio = low * (t - n + low) / ((h - low + 1) * (n - low + 1))
-            chances[low - 1] = chances[low] * ratio
+            probabilities[low - 1] = probabilities[low] * ratio
             low -= 1
-            total += chances[low]
+            total += probabilities[low]
         for k in range(low, high + 1):
-            counts[k] += chances[k] * (weights[i] / total)
+            counts[k] += probabilities[k] * (weights[i] / total)

@@ -1,8 +1,8 @@
 """Each coin's evidence, posterior mean, quantiles and tail under a `Prior`.
 
 Pieces wider than a coin's likelihood are subdivided, by a rule that depends on its
-total alone. So for each total the prior is one discrete measure, and the chances of
-all outcomes sum to 1; yet intervals do not collapse at 10**9 flips.
+total alone. So for each total the prior is one discrete measure, and the probabilities
+of all outcomes sum to 1; yet intervals do not collapse at 10**9 flips.
 """
 
 import math
@@ -17,7 +17,7 @@ from skmixture._rates.tallies import (
     RIGHT_ANGLE,
     best_log_likelihood,
     distinct_pairs,
-    log_chances,
+    log_probabilities,
     to_bias,
 )
 
@@ -55,7 +55,7 @@ def coin_posterior(
 ) -> np.ndarray:
     """Return the coins x 5 fields of `Posterior`, under a prior without gaps."""
     centres = prior.centres
-    pieces = np.column_stack([*prior, to_bias(centres), *log_chances(centres)])
+    pieces = np.column_stack([*prior, to_bias(centres), *log_probabilities(centres)])
     heads, tails, places = distinct_pairs(heads, tails)
     result = np.empty((len(heads), 5))
 
@@ -131,7 +131,7 @@ def _summarise_rows(
 
 
 @kernel
-def _chances(angle: float) -> tuple[float, float, float]:
+def _probabilities(angle: float) -> tuple[float, float, float]:
     """Return the bias, log(bias) and log(1 - bias), precise at both ends."""
     rarer = math.sin(min(angle, RIGHT_ANGLE - angle)) ** 2
     log_rarer = math.log(rarer)
@@ -177,7 +177,7 @@ def _integrate(
                 bias, log_p, log_q = pieces[j, 3], pieces[j, 4], pieces[j, 5]
                 while 0 <= k < n_slices and likelihood > _NEGLIGIBLE * total:
                     if n_slices > 1:
-                        bias, log_p, log_q = _chances(left + (k + 0.5) * width)
+                        bias, log_p, log_q = _probabilities(left + (k + 0.5) * width)
                     likelihood = math.exp(h * log_p + t * log_q - best[i])
                     total += mass * likelihood
                     slices[at, 0] = left + k * width

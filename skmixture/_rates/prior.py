@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import betainc, expit, zeta
 
-from skmixture._rates.bumps import MAX_LOG_ODDS, Bumps
+from skmixture._rates.betas import MAX_LOG_ODDS, Betas
 from skmixture._rates.tallies import RIGHT_ANGLE, to_bias
 
 
@@ -55,7 +55,7 @@ def moved(prior: Prior, move: Callable[[np.ndarray], np.ndarray]) -> Prior:
 
 
 def background_weight(n_coins: float) -> float:
-    """Return the chance allowed for a new coin to be unlike all `n_coins` seen.
+    """Return the probability allowed for a new coin to be unlike all `n_coins` seen.
 
     It costs every ordinary coin about its own size in nats, and an outlier only its
     logarithm, so it is kept well below 1 / n_coins once there are a few coins.
@@ -73,7 +73,7 @@ def with_background(prior: Prior, background_weight: float) -> Prior:
     return _assemble(atoms.left, kept * atoms.masses, edges, masses)
 
 
-def blend(parts: Sequence[tuple[float, Bumps | Prior]], n_cells: int) -> Prior:
+def blend(parts: Sequence[tuple[float, Betas | Prior]], n_cells: int) -> Prior:
     """Average weighted fits into one prior, with about `n_cells` cells of density."""
     angles, weights = [np.empty(0)], [np.empty(0)]
     betas: list[tuple[float, float, float]] = []

@@ -1,4 +1,4 @@
-"""Let the data choose between spikes, Beta bumps and a spline.
+"""Let the data choose between spikes, Beta betas and a spline.
 
 The NPMLE is spiky whatever the truth, so it serves only as a guide: its atoms,
 clustered, start each fit, and its likelihood is a ceiling that rules out shapes
@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmixture._rates.bumps import (
+from skmixture._rates.betas import (
     MAX_LOG_ODDS,
-    Bumps,
-    fit_bumps,
+    Betas,
+    fit_betas,
     log_likelihood,
-    make_bumps,
+    make_betas,
 )
 from skmixture._rates.npmle import candidate_angles, maximise_likelihood
 from skmixture._rates.prior import Prior, blend
@@ -32,7 +32,7 @@ from skmixture._rates.tallies import (
 )
 
 _MAX_SPIKES = 64
-_MAX_BUMPS = 12
+_MAX_BETAS = 12
 _N_WITNESSES = 1000
 # Added to each family's count of parameters. A flexible family can often imitate
 # spikes with one parameter fewer, and is then much further from them than they
@@ -76,13 +76,13 @@ def select_prior(
         return fit_spikes(tallies, 1 if tallies.totals.max() <= 1 else 2, effort)
     search = _Search(tallies, effort, allow_spikes)
     search.fit_spline(search.fit_beta())
-    search.grow(search.fit_equal_bumps, range(2, _MAX_BUMPS + 1))
-    search.grow(search.fit_bumps, range(2, _MAX_BUMPS // 2 + 1))
+    search.grow(search.fit_equal_betas, range(2, _MAX_BETAS + 1))
+    search.grow(search.fit_betas, range(2, _MAX_BETAS // 2 + 1))
     if allow_spikes:
         search.prune_spikes()
-        if search.best.family == "spikes":  # or are they narrow bumps?
-            search.fit_equal_bumps((search.best.n_parameters + 1) // 2)
-        search.grow(search.fit_spikes_and_slab, range(1, _MAX_BUMPS + 1))
+        if search.best.family == "spikes":  # or are they narrow betas?
+            search.fit_equal_betas((search.best.n_parameters + 1) // 2)
+        search.grow(search.fit_spikes_and_slab, range(1, _MAX_BETAS + 1))
     return search.average(n_cells)
 
 
@@ -92,14 +92,14 @@ def fit_spikes(tallies: Tallies, n_spikes: int, effort: Effort) -> Selection:
     n_spikes = min(n_spikes, len(search.clusters))
     angles, weights, _ = search.clusters[n_spikes - 1]
     starts = [(angles, weights), search.heaviest_atoms(n_spikes)]
-    fits = [search.fit("spikes", make_bumps(*start, 0.0)) for start in starts]
+    fits = [search.fit("spikes", make_betas(*start, 0.0)) for start in starts]
     best = max(fits, key=lambda fit: fit.log_likelihood)
     return Selection(blend([(1, best.shape)], 0), "spikes", best.n_iter, best.converged)
 
 
 class _Candidate(NamedTuple):
     family: str
-    shape: Bumps | Prior
+    shape: Betas | Prior
     log_likelihood: float
     n_parameters: int
     score: float
@@ -124,7 +124,7 @@ class _Search:
         self.allow_spikes = allow_spikes
         # Between AIC's 1 and BIC's log(n) / 2, which overcharges for parameters
         # that few flips barely determine.
-        self.price = max(2.0, 0.3 * np.log(n_coins))
+        self.penalty = max(2.0, 0.3 * np.log(n_coins))
         # A wrong choice costs a few nats in all, which is much for each of a few
         # coins: so they need stronger evidence to leave the Beta.
         self.fee = 6 / (1 + (n_coins / 2000) ** 2)
@@ -147,13 +147,13 @@ class _Search:
 
     def cost(self, family: str, n_parameters: int) -> float:
         fee = self.fee * (family != "beta")
-        return self.price * (n_parameters + _HANDICAPS[family]) + fee
+        return self.penalty * (n_parameters + _HANDICAPS[family]) + fee
 
     def bar(self, family: str, n_parameters: int) -> float:
         """Return the score that a shape needs, to count in the average.
 
         Beside a Beta it must win. Beside another shape, it must win if it is the
-        more complex, unless it is spikes, which bumps may only be imitating.
+        more complex, unless it is spikes, which betas may only be imitating.
         """
         best = self.best
         is_rival = best.family != "beta" and (
@@ -168,7 +168,7 @@ class _Search:
         return self.bar(family, n_parameters) + self.cost(family, n_parameters)
 
     def attempt(
-        self, family: str, n_parameters: int, start: Callable[[], Bumps]
+        self, family: str, n_parameters: int, start: Callable[[], Betas]
     ) -> _Candidate | None:
         """Fit a shape, unless the ceiling shows that it cannot count."""
         needed = self.needed(family, n_parameters)
@@ -176,35 +176,35 @@ class _Search:
             return None
         return self.fit(family, start(), needed - _WINDOW)
 
-    def fit(self, family: str, start: Bumps, needed: float = -np.inf) -> _Candidate:
+    def fit(self, family: str, start: Betas, needed: float = -np.inf) -> _Candidate:
         tied = family == "equal bumps"
-        fit = fit_bumps(self.tallies, start, self.tol, self.max_iter, tied, needed)
+        fit = fit_betas(self.tallies, start, self.tol, self.max_iter, tied, needed)
         # No coin has the flips to tell a bump this narrow from a spike.
         narrowest = np.log(100 * self.tallies.totals.max())
-        sizes = fit.bumps.log_sizes
+        sizes = fit.betas.log_sizes
         sizes[sizes > narrowest] = np.inf if self.allow_spikes else narrowest
         # A spike at 0 or 1 has no place to pay for.
-        at_ends = np.sum(np.isinf(sizes) & (np.abs(fit.bumps.log_odds) >= MAX_LOG_ODDS))
+        at_ends = np.sum(np.isinf(sizes) & (np.abs(fit.betas.log_odds) >= MAX_LOG_ODDS))
         score = fit.log_likelihood - self.cost(family, fit.n_parameters - at_ends)
         candidate = _Candidate(family, *fit[:3], score, *fit[3:])
-        if fit.log_likelihood > needed > -np.inf and self.is_refuted(fit.bumps):
+        if fit.log_likelihood > needed > -np.inf and self.is_refuted(fit.betas):
             candidate = candidate._replace(log_likelihood=-np.inf, score=-np.inf)
         return self.add(candidate)
 
-    def is_refuted(self, bumps: Bumps) -> bool:
-        """Tell whether unpooled coins clearly prefer the best bumps so far.
+    def is_refuted(self, betas: Betas) -> bool:
+        """Tell whether unpooled coins clearly prefer the best betas so far.
 
         A comb of spikes can suit pooled coins, which are blurred, and miss the real
         ones. The true shape loses by 10 nats less than once in e**10 times.
         """
         if self.witnesses is None:
             return False
-        rivals = [each for each in self.candidates if isinstance(each.shape, Bumps)]
+        rivals = [each for each in self.candidates if isinstance(each.shape, Betas)]
         rival = max(rivals, key=lambda each: each.score).shape
-        assert isinstance(rival, Bumps)
+        assert isinstance(rival, Betas)
         ours, theirs = (
             log_likelihood(self.witnesses, np.zeros(_N_WITNESSES), shape)[0]
-            for shape in (bumps, rival)
+            for shape in (betas, rival)
         )
         return ours < theirs - 10
 
@@ -229,12 +229,12 @@ class _Search:
             if np.argmax(scores) < len(scores) - 2:
                 return
 
-    def bumps_from_clusters(self, n_bumps: int, equal: bool) -> Bumps:
-        angles, weights, variances = self.clusters[n_bumps - 1]
-        variances = np.full(n_bumps, weights @ variances) if equal else variances
+    def betas_from_clusters(self, n_betas: int, equal: bool) -> Betas:
+        angles, weights, variances = self.clusters[n_betas - 1]
+        variances = np.full(n_betas, weights @ variances) if equal else variances
         spreads = np.sqrt(variances + (0.3 * self.width) ** 2)
         angles = np.clip(angles, spreads / 4, RIGHT_ANGLE - spreads / 4)
-        return make_bumps(angles, weights, spreads)
+        return make_betas(angles, weights, spreads)
 
     def heaviest_atoms(self, n_atoms: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the guide's heaviest atoms, counting near neighbours as one."""
@@ -245,23 +245,23 @@ class _Search:
         return (np.bincount(groups, weights * angles) / mass)[top], mass[top]
 
     def fit_beta(self) -> _Candidate:
-        return self.fit("beta", self.bumps_from_clusters(1, equal=True))
+        return self.fit("beta", self.betas_from_clusters(1, equal=True))
 
-    def fit_equal_bumps(self, k: int) -> _Candidate | None:
+    def fit_equal_betas(self, k: int) -> _Candidate | None:
         if k == 1:  # that is the Beta
             return None
-        start = partial(self.bumps_from_clusters, k, equal=True)
+        start = partial(self.betas_from_clusters, k, equal=True)
         return self.attempt("equal bumps", 2 * k, start)
 
-    def fit_bumps(self, k: int) -> _Candidate | None:
-        start = partial(self.bumps_from_clusters, k, equal=False)
+    def fit_betas(self, k: int) -> _Candidate | None:
+        start = partial(self.betas_from_clusters, k, equal=False)
         return self.attempt("bumps", 3 * k - 1, start)
 
     def fit_spikes_and_slab(self, k: int) -> _Candidate | None:
-        def start() -> Bumps:
+        def start() -> Betas:
             angles, weights = self.heaviest_atoms(k)
             centre, _, variance = self.clusters[0]
-            return make_bumps(
+            return make_betas(
                 np.r_[angles, centre],
                 np.r_[weights, max(1 - weights.sum(), 0.05)],
                 np.r_[0 * angles, np.sqrt(1.5 * variance + (0.3 * self.width) ** 2)],
@@ -276,13 +276,13 @@ class _Search:
             if ceiling > (needed := self.needed("spikes", 2 * k - 1)):
                 angles, weights, _ = self.clusters[k - 1]
                 lowest = min(needed, self.needed("spikes", 1)) - _WINDOW
-                fit = self.fit("spikes", make_bumps(angles, weights, 0.0), lowest)
+                fit = self.fit("spikes", make_betas(angles, weights, 0.0), lowest)
                 # Allow for a fit that stopped at a poor local maximum.
-                ceiling = min(ceiling, fit.log_likelihood + 2 * self.price)
+                ceiling = min(ceiling, fit.log_likelihood + 2 * self.penalty)
 
     def fit_spline(self, beta: _Candidate) -> None:
-        assert isinstance(beta.shape, Bumps)
-        is_settled = self.ceiling - beta.log_likelihood < 2 * self.price + self.fee
+        assert isinstance(beta.shape, Betas)
+        is_settled = self.ceiling - beta.log_likelihood < 2 * self.penalty + self.fee
         if is_settled or beta.shape.is_spike[0]:
             return
         fit = fit_spline(

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.interpolate import BSpline
 from scipy.special import betainc, betaln, expit
 
-from skmixture._rates.bumps import Bumps
+from skmixture._rates.betas import Betas
 from skmixture._rates.newton import maximise
 from skmixture._rates.prior import Prior
 from skmixture._rates.tallies import (
@@ -19,7 +19,7 @@ from skmixture._rates.tallies import (
     Tallies,
     best_log_likelihood,
     likelihood_factors,
-    log_chances,
+    log_probabilities,
     relative_likelihood,
     to_bias,
 )
@@ -28,7 +28,7 @@ _N_CELLS = 192
 _N_SPLINES = 28
 # Prior standard deviations of the spline's second differences.
 _ROUGHNESSES = 0.02 * 2.0 ** np.arange(10)
-_ROUGHNESS_PRICE = 0.4
+_ROUGHNESS_PENALTY = 0.4
 
 
 class SplineFit(NamedTuple):
@@ -41,7 +41,7 @@ class SplineFit(NamedTuple):
 
 
 def fit_spline(
-    tallies: Tallies, beta: Bumps, beta_log_likelihood: float, tol: float, max_iter: int
+    tallies: Tallies, beta: Betas, beta_log_likelihood: float, tol: float, max_iter: int
 ) -> SplineFit:
     """Bend `beta`, the likeliest single Beta, to the data."""
     size = np.exp(beta.log_sizes[0])
@@ -50,7 +50,7 @@ def fit_spline(
     centres = (edges[1:] + edges[:-1]) / 2
     likelihood = _cell_likelihood(tallies, edges)
 
-    logs = log_chances(centres)
+    logs = log_probabilities(centres)
     base = (shape - 0.5) @ logs + np.log(np.diff(edges))
     # Cap the fall of the Beta's tails, or the spline could never raise them.
     base = np.maximum(base, base.max() - 30)
@@ -80,7 +80,7 @@ def fit_spline(
         volume = _log_det(curvature) - _log_det(curvature[:2, :2])
         evidence = top.value - max(0, volume - np.log(precision[2:]).sum()) / 2
         # Without a prior on roughness, the roughest splines pass for spikes cheaply.
-        evidence -= _ROUGHNESS_PRICE * doublings
+        evidence -= _ROUGHNESS_PENALTY * doublings
         if best is None or evidence > best[0]:
             best = evidence, top
         if evidence < best[0] - 2 or n_iter > max_iter:
@@ -137,11 +137,11 @@ def _cell_edges(tallies: Tallies, shape: np.ndarray) -> np.ndarray:
     angles, reach = tallies.angles, 3 * tallies.widths
     ends = np.clip([(angles - reach).min(), (angles + reach).max()], 0, RIGHT_ANGLE)
     floor = 1 / tallies.totals.max()
-    heads, tails = np.exp(log_chances(ends)) + floor
+    heads, tails = np.exp(log_probabilities(ends)) + floor
     low, high = np.log(heads / tails)
     log_odds = np.linspace(low, high, 1025)
-    chances = (1 + 2 * floor) * expit(np.array([log_odds, -log_odds])) - floor
-    angles = np.arctan2(*np.sqrt(np.maximum(chances, 0)))
+    probabilities = (1 + 2 * floor) * expit(np.array([log_odds, -log_odds])) - floor
+    angles = np.arctan2(*np.sqrt(np.maximum(probabilities, 0)))
     mass = betainc(*np.minimum(shape, 1 + shape / 3), to_bias(angles))
     blend = np.linspace(0, 1, len(angles)) + (mass - mass[0])
     return np.interp(np.linspace(0, blend[-1], _N_CELLS + 1), blend, angles)

@@ -52,7 +52,7 @@ def to_angle(biases: np.ndarray) -> np.ndarray:
     return np.arctan2(np.sqrt(biases), np.sqrt(1 - biases))
 
 
-def log_chances(angles: np.ndarray) -> np.ndarray:
+def log_probabilities(angles: np.ndarray) -> np.ndarray:
     """Return log(bias) and log(1 - bias) as two rows.
 
     A huge finite number stands for log(0), so that no heads times it is 0.
@@ -79,7 +79,7 @@ def relative_likelihood(factors: np.ndarray, angles: np.ndarray) -> np.ndarray:
     All log-likelihoods of coins are on that scale, where nothing that
     matters underflows. The floor keeps ratios and their squares finite.
     """
-    logs = factors @ np.vstack([log_chances(angles), np.ones(len(angles))])
+    logs = factors @ np.vstack([log_probabilities(angles), np.ones(len(angles))])
     return np.exp(np.maximum(logs, -200.0, out=logs), out=logs)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from skmixture._data.rows import row_sums
-from skmixture._data.validate import check_number
+from skmixture._data.validate import check_counts, check_number
 from skmixture._rates.estimator import CoinMixtureEstimator
 
 
@@ -206,13 +206,14 @@ def _describe_coins(
     estimator: CoinMixtureEstimator, X: Any, level: float, n_coins: int
 ) -> np.ndarray:
     """Return the flips, rate, mean and interval of some rows, fewest flips first."""
-    counts = estimator._check_counts(X)
-    flips = row_sums(counts)
+    counts = check_counts(X)
+    is_trials = estimator.input == "trials"
+    flips = counts.toarray()[:, 1] if is_trials else row_sums(counts)
     steps = np.linspace(0, len(flips) - 1, min(n_coins, len(flips))).round().astype(int)
     rows = np.argsort(flips, kind="stable")[steps]
     counts, flips = counts[rows], flips[rows]
     rates = np.full(len(rows), np.nan)  # a document has no rate of its own
     if counts.shape[1] == 2:
         np.divide(counts.toarray()[:, 0], flips, out=rates, where=flips > 0)
-    intervals = estimator._credible_interval(counts, level)
-    return np.column_stack([flips, rates, estimator._predict(counts), intervals])
+    intervals = estimator.credible_interval(X, level)[rows]
+    return np.column_stack([flips, rates, estimator.predict(X)[rows], intervals])

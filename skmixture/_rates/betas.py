@@ -14,7 +14,7 @@ from skmixture._rates.tallies import RIGHT_ANGLE, Tallies, best_log_likelihood
 MAX_LOG_ODDS = 45.0
 
 
-class Bumps(NamedTuple):
+class Betas(NamedTuple):
     """Beta(a, b) components: log weight, log(a / b) and log(a + b) of each.
 
     An infinite log size is a spike.
@@ -38,85 +38,85 @@ class Bumps(NamedTuple):
         return np.isinf(self.log_sizes)
 
 
-def make_bumps(angles: np.ndarray, weights: np.ndarray, spreads: ArrayLike) -> Bumps:
-    """Return the bumps with these centres and standard deviations, both in angle."""
+def make_betas(angles: np.ndarray, weights: np.ndarray, spreads: ArrayLike) -> Betas:
+    """Return the betas with these centres and standard deviations, both in angle."""
     with np.errstate(divide="ignore"):
         log_odds = 2 * np.log(np.tan(np.clip(angles, 0, RIGHT_ANGLE)))
         log_odds = np.clip(log_odds, -MAX_LOG_ODDS, MAX_LOG_ODDS)
         log_sizes = -2 * np.log(2 * np.broadcast_to(spreads, angles.shape))
-    return Bumps(np.log(weights), log_odds, log_sizes)
+    return Betas(np.log(weights), log_odds, log_sizes)
 
 
-class BumpFit(NamedTuple):
-    """Fitted bumps, with their total log-likelihood."""
+class BetaFit(NamedTuple):
+    """Fitted betas, with their total log-likelihood."""
 
-    bumps: Bumps
+    betas: Betas
     log_likelihood: float
     n_parameters: int
     n_iter: int
     converged: bool
 
 
-def fit_bumps(
+def fit_betas(
     tallies: Tallies,
-    start: Bumps,
+    start: Betas,
     tol: float,
     max_iter: int,
     tied: bool = False,
     needed: float = -np.inf,
-) -> BumpFit:
+) -> BetaFit:
     """Maximise the likelihood from `start`, to within `tol` nats in all.
 
-    Spikes stay spikes. With `tied`, the other bumps keep the ratios of their sizes.
+    Spikes stay spikes. With `tied`, the other betas keep the ratios of their sizes.
     A fit that cannot hope for the `needed` log-likelihood is given up.
     """
-    n_bumps = len(start.log_odds)
-    axes = np.eye(3 * n_bumps)
-    sizes = axes[2 * n_bumps :][~start.is_spike]
+    n_betas = len(start.log_odds)
+    axes = np.eye(3 * n_betas)
+    sizes = axes[2 * n_betas :][~start.is_spike]
     sizes = sizes.sum(axis=0, keepdims=True) if tied else sizes
     heaviest = start.log_weights.argmax()
-    free = np.vstack([np.delete(axes[: 2 * n_bumps], heaviest, axis=0), sizes])
+    free = np.vstack([np.delete(axes[: 2 * n_betas], heaviest, axis=0), sizes])
     origin = np.concatenate(start)
     best = best_log_likelihood(tallies.heads, tallies.tails)
 
-    def bumps_at(point: np.ndarray) -> Bumps:
-        return Bumps(*(origin + point @ free).reshape(3, n_bumps))
+    def betas_at(point: np.ndarray) -> Betas:
+        return Betas(*(origin + point @ free).reshape(3, n_betas))
 
     def objective(point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        value, gradient, hessian = log_likelihood(tallies, best, bumps_at(point))
+        value, gradient, hessian = log_likelihood(tallies, best, betas_at(point))
         return value, free @ gradient, free @ hessian @ free.T
 
     top = maximise(objective, np.zeros(len(free)), tol, max_iter, needed)
-    return BumpFit(bumps_at(top.point), top.value, len(free), top.n_iter, top.converged)
+    return BetaFit(betas_at(top.point), top.value, len(free), top.n_iter, top.converged)
 
 
 def log_likelihood(
-    tallies: Tallies, best: np.ndarray, bumps: Bumps
+    tallies: Tallies, best: np.ndarray, betas: Betas
 ) -> tuple[float, np.ndarray, np.ndarray]:
     """Return the log-likelihood above `best`, and its derivatives in the 3k fields."""
-    n_bumps, weights = len(bumps.log_odds), bumps.weights
-    terms = np.empty((6, n_bumps, len(best)))
-    _beta_binomial_terms(tallies.heads, tallies.tails, *bumps[1:], terms)
+    n_betas, weights = len(betas.log_odds), betas.weights
+    terms = np.empty((6, n_betas, len(best)))
+    _beta_binomial_terms(tallies.heads, tallies.tails, *betas[1:], terms)
     logs = terms[0] + np.log(weights + 1e-300)[:, None]
     top = logs.max(axis=0)
-    shares = np.exp(logs - top)
-    density = shares.sum(axis=0)
+    responsibilities = np.exp(logs - top)
+    density = responsibilities.sum(axis=0)
     value = tallies.weights @ (np.log(density) + top - best)
-    shares /= density
+    responsibilities /= density
 
     terms[0] = 1
-    slopes = terms[:3] * shares
-    scores = slopes.reshape(3 * n_bumps, -1)
+    slopes = terms[:3] * responsibilities
+    scores = slopes.reshape(3 * n_betas, -1)
     gradient = scores @ tallies.weights
     hessian = -(scores * tallies.weights) @ scores.T
     own = (slopes * tallies.weights).transpose(1, 0, 2) @ terms.transpose(1, 2, 0)
     own[:, 1:, 1:3] += own[:, 0, [[3, 4], [4, 5]]]
-    each = np.arange(n_bumps)
-    hessian.reshape(3, n_bumps, 3, n_bumps)[:, each, :, each] += own[:, :, :3]
+    each = np.arange(n_betas)
+    hessian.reshape(3, n_betas, 3, n_betas)[:, each, :, each] += own[:, :, :3]
     # The weights are a softmax, whose normaliser every coin pays for.
     n_coins = tallies.weights.sum()
-    gradient[:n_bumps] -= n_coins * weights
-    hessian[:n_bumps, :n_bumps] += n_coins * weights[:, None] * weights
+    gradient[:n_betas] -= n_coins * weights
+    hessian[:n_betas, :n_betas] += n_coins * weights[:, None] * weights
     hessian[each, each] -= n_coins * weights
     return value, gradient, hessian
 
