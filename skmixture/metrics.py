@@ -1,22 +1,23 @@
 """Measures of quality for mixing measures and topic models."""
 
-import warnings
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from skmixture._data.products import log_likelihoods
+from skmixture._data.rows import log_orderings, row_sums
 from skmixture._data.thinning import halve
-from skmixture._data.validate import check_counts, check_number, make_generator
-from skmixture._inspect.words import largest, split_pipeline, topics_of
+from skmixture._data.validate import check_number, make_generator
+from skmixture._inspect.reading import proportions_of, read_input, topics_in_use
+from skmixture._inspect.words import mean_npmi
 from skmixture._mixing.measure import MixingMeasure
 
 __all__ = [
     "coherence",
     "completion_perplexity",
     "completion_scorer",
+    "novelty",
     "transport_distance",
 ]
 
@@ -72,22 +73,6 @@ def transport_distance(a: MixingMeasure, b: MixingMeasure) -> float:
     return float(distance)
 
 
-def _model_and_counts(
-    estimator: Any, X: Any
-) -> tuple[Any, np.ndarray, sparse.csr_array]:
-    before, model = split_pipeline(estimator)
-    X = X if before is None else before.transform(X)
-    counts, topics = check_counts(X), topics_of(model)
-    if counts.shape[1] != topics.shape[1]:
-        raise ValueError(
-            f"X has {counts.shape[1]} words, but the model has {topics.shape[1]}."
-        )
-    names = getattr(model, "feature_names_in_", None)
-    if names is not None and list(getattr(X, "columns", names)) != list(names):
-        raise ValueError("The columns of X are not those that were fitted, in order.")
-    return model, topics, counts
-
-
 def completion_perplexity(estimator: Any, X: Any, *, random_state: Any = 0) -> float:
     """Infer from a random half of each document's words, and predict the other half.
 
@@ -118,15 +103,11 @@ def completion_perplexity(estimator: Any, X: Any, *, random_state: Any = 0) -> f
     >>> round(completion_perplexity(model, X[200:]))  # ten words in a block
     10
     """
-    model, topics, counts = _model_and_counts(estimator, X)
+    model, _, counts = read_input(estimator, X)
     shown, hidden = halve(counts, make_generator(random_state))
     if (n_hidden := hidden.sum()) < 1e-9 * counts.sum() or not hidden.nnz:
         raise ValueError("No document has two words, so there is nothing to predict.")
-    with warnings.catch_warnings():  # the columns were checked by name above
-        warnings.filterwarnings("ignore", "X does not have valid feature names")
-        proportions = np.array(model.transform(shown), float)
-    proportions[~proportions.any(axis=1)] = 1
-    proportions /= proportions.sum(axis=1, keepdims=True)
+    proportions, (topics, _) = proportions_of(model, shown), topics_in_use(model)
     log_probability = log_likelihoods(hidden, proportions, topics.T).sum()
     return float(np.exp(-log_probability / n_hidden))
 
@@ -177,9 +158,10 @@ def coherence(estimator: Any, X: Any, n_words: int = 10) -> np.ndarray:
 
     Returns
     -------
-    ndarray of shape (n_components,)
-        The mean, over pairs of top words, of their normalised pointwise mutual
-        information: -1 if they never share a document, 1 if they always do.
+    ndarray of shape (n_components_,)
+        For each component in use, the mean over pairs of top words of their
+        normalised pointwise mutual information: -1 if they never share a document,
+        1 if they always do.
 
     Examples
     --------
@@ -191,18 +173,49 @@ def coherence(estimator: Any, X: Any, n_words: int = 10) -> np.ndarray:
     array([0.9, 0.9, 0.9])
     """
     check_number(n_words, "n_words", 2, whole=True)
-    _, topics, counts = _model_and_counts(estimator, X)
-    best = largest(topics, n_words)
-    words, places = np.unique(best, return_inverse=True)
-    occurs = counts[:, words].sign().tocsc()
-    pairs = np.triu_indices(best.shape[1], 1)
-    scores = []
-    for columns in places.reshape(best.shape):
-        chosen = occurs[:, columns]
-        together = (chosen.T @ chosen).toarray() / counts.shape[0]
-        joint, apart = together[pairs], np.outer(*[together.diagonal()] * 2)[pairs]
-        npmi = np.where(joint > 0, 1.0, -1.0)
-        some = (joint > 0) & (joint < 1)
-        npmi[some] = np.log(apart[some]) / np.log(joint[some]) - 1
-        scores.append(npmi.mean())
-    return np.array(scores)
+    model, _, counts = read_input(estimator, X)
+    return mean_npmi(topics_in_use(model)[0], counts, n_words)
+
+
+def novelty(model: Any, X: Any) -> np.ndarray:
+    """Score rows by how poorly the components explain them, whatever their length.
+
+    This is a log-likelihood ratio per word, of a source that knows no subjects
+    against the model. The source draws half of its words as the whole corpus does,
+    and half evenly from the vocabulary, since a new subject brings words that were
+    rare so far.
+
+    Parameters
+    ----------
+    model : estimator or Pipeline
+        A fitted `KSpikeMixtureEstimator` or `SnapshotMixtureEstimator`, or a
+        pipeline that ends in one.
+    X : array-like or sparse matrix
+        Documents, as `model.transform` takes them.
+
+    Returns
+    -------
+    ndarray of shape (n_samples,)
+        Nats per word. Above 0, the components are of no help in predicting the row.
+        An empty row gets 0.
+
+    Examples
+    --------
+    >>> from skmixture import KSpikeMixtureEstimator
+    >>> from skmixture.metrics import novelty
+    >>> X = [[5, 4, 0, 0, 0], [4, 6, 0, 0, 0], [0, 0, 3, 6, 0], [0, 0, 5, 5, 0]]
+    >>> model = KSpikeMixtureEstimator(2).fit(X)
+    >>> novelty(model, [[3, 3, 0, 0, 0], [3, 0, 3, 0, 0], [0, 0, 0, 0, 6]]) > 0
+    array([False,  True,  True])
+    """
+    model, rows, counts = read_input(model, X)
+    if not hasattr(model, "score_samples"):
+        raise TypeError(
+            f"{type(model).__name__} has no score_samples, so it cannot judge single "
+            "rows. Pass a KSpikeMixtureEstimator or a SnapshotMixtureEstimator."
+        )
+    _, overall = topics_in_use(model)
+    by_source = counts @ np.log((overall + 1 / len(overall)) / 2)
+    by_model = model.score_samples(rows) - log_orderings(counts)
+    lengths = row_sums(counts)
+    return np.divide(by_source - by_model, lengths, out=lengths, where=lengths > 0)

@@ -1,4 +1,4 @@
-"""The measure, metrics, datasets, top words, topic pictures and the command line."""
+"""The measure, metrics, datasets, top words and their picture."""
 
 import subprocess
 import sys
@@ -21,10 +21,9 @@ from skmixture import (
     top_documents,
     top_words,
 )
-from skmixture.__main__ import main
 from skmixture.datasets import make_blocks, make_coins, make_mixture, make_spikes
 from skmixture.metrics import coherence, completion_perplexity, transport_distance
-from skmixture.plot import MixingMeasureDisplay, TopWordsDisplay
+from skmixture.plot import TopWordsDisplay
 
 
 class Given(BaseEstimator):
@@ -123,34 +122,13 @@ def test_top_documents():
 def test_pictures_keep_users_words_as_text(Estimator, k):
     X, _ = make_blocks(600, k)
     model = Estimator(k + 2).fit(pd.DataFrame(X.toarray()).add_prefix(r"$\bad{$"))
-    bars, atoms = (
-        TopWordsDisplay.from_estimator(model),
-        MixingMeasureDisplay.from_estimator(model),
-    )
-    for display in (bars, atoms):
-        display.figure_.canvas.draw()
-        plt.close(display.figure_)
+    bars = TopWordsDisplay.from_estimator(model)
+    bars.figure_.canvas.draw()
+    plt.close(bars.figure_)
     assert [label.get_text() for label in bars.axes_[0].get_yticklabels()] == top_words(
         model
     )[0]
-    assert len(bars.axes_) == len(atoms.corners) == k
-    assert_allclose(model.mixing_measure_.weights @ atoms.proportions, 1 / k, atol=0.06)
-
-
-def test_the_command_reads_a_folder_in_any_usual_encoding(tmp_path, capsys):
-    for i, encoding in enumerate(["utf-8", "utf-8-sig", "utf-16", "cp1252"] * 2):
-        text = ["café crème brûlée ", "stock bond yield "][i // 4] * (20 + i)
-        (tmp_path / f"{i}.txt").write_text(text, encoding)
-    (tmp_path / "picture.png").write_bytes(b"PNG\0 junk")
-    main([str(tmp_path), "-k", "2"])
-    header, *topics = capsys.readouterr().out.splitlines()
-    assert header.startswith("8 documents, 6 words")
-    assert {frozenset(line.split()[1:4]) for line in topics} == {
-        frozenset(["café", "crème", "brûlée"]),
-        frozenset(["stock", "bond", "yield"]),
-    }
-    with pytest.raises(SystemExit):
-        main([str(tmp_path / "missing")])
+    assert len(bars.axes_) == len(top_words(model)) == model.n_components_
 
 
 def test_importing_loads_no_heavy_library():

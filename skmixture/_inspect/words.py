@@ -4,47 +4,20 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import check_is_fitted
+from scipy import sparse
 
 from skmixture._data.validate import check_number
+from skmixture._inspect.reading import (
+    given_names,
+    in_use,
+    split_pipeline,
+    topics_in_use,
+    topics_of,
+    unwrap,
+    word_names,
+)
 
-
-def split_pipeline(estimator: Any) -> tuple[Pipeline | None, Any]:
-    """Return the steps before a fitted model, if any, and the model itself."""
-    estimator = getattr(estimator, "best_estimator_", estimator)
-    steps = []
-    while isinstance(estimator, Pipeline):
-        steps += estimator.steps[:-1]
-        estimator = estimator[-1]
-    check_is_fitted(estimator, "components_")
-    steps = [
-        (str(i), step) for i, (_, step) in enumerate(steps) if step not in _SKIPPED
-    ]
-    return (Pipeline(steps) if steps else None), estimator
-
-
-_SKIPPED = (None, "passthrough")
-
-
-def topics_of(model: Any) -> np.ndarray:
-    """Return a model's `components_` as distributions."""
-    components = np.asarray(model.components_, float)
-    if components.min() < 0:
-        raise ValueError(
-            f"The components of {type(model).__name__} have negative values, so they "
-            "are not topics. Pass a fitted mixture estimator or topic model."
-        )
-    return components / np.maximum(components.sum(axis=1, keepdims=True), 1e-300)
-
-
-def topic_weights(model: Any) -> np.ndarray:
-    """Return how much of the corpus each row of `components_` accounts for."""
-    if hasattr(model, "biases_"):  # a coin model's weights are those of its atoms
-        return model.weights_ @ model.mixing_measure_.coordinates
-    return (
-        model.weights_ if hasattr(model, "weights_") else model.components_.sum(axis=1)
-    )
+_TELLING = 0.6  # the relevance at which Sievert and Shirley's readers did best
 
 
 def largest(scores: np.ndarray, count: int) -> np.ndarray:
@@ -62,32 +35,47 @@ def largest(scores: np.ndarray, count: int) -> np.ndarray:
 def rank_words(
     estimator: Any, vocabulary: Any, n_words: int, relevance: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return each topic's top words, and their probabilities."""
+    """Return the top words of every row of `components_`, and their probabilities."""
     check_number(n_words, "n_words", 1, whole=True)
     check_number(relevance, "relevance", 0, 1)
     before, model = split_pipeline(estimator)
     topics = scores = topics_of(model)
     if relevance < 1:
-        overall = np.average(topics, axis=0, weights=topic_weights(model))
-        scores = topics / np.maximum(overall, 1e-300) ** (1 - relevance)
-    if vocabulary is None and before is not None:
-        try:
-            vocabulary = before.get_feature_names_out()
-        except AttributeError as error:
-            raise ValueError(
-                "The pipeline does not name its words; pass vocabulary."
-            ) from error
-    elif vocabulary is None:
-        vocabulary = getattr(model, "feature_names_in_", np.arange(topics.shape[1]))
-    elif isinstance(vocabulary, dict):
-        vocabulary = sorted(vocabulary, key=vocabulary.__getitem__)
-    names = np.asarray(vocabulary, dtype=object)
-    if names.shape != topics.shape[1:]:
-        raise ValueError(
-            f"vocabulary has {names.size} words, but the model has {topics.shape[1]}."
-        )
+        scores = topics / np.maximum(topics_in_use(model)[1], 1e-300) ** (1 - relevance)
+    names = word_names(estimator, vocabulary)
+    if names is None and before is not None:
+        raise ValueError("The pipeline does not name its words; pass vocabulary.")
     best = largest(scores, n_words)
-    return names[best], np.take_along_axis(topics, best, axis=1)
+    words = best.astype(object) if names is None else names[best]
+    return words, np.take_along_axis(topics, best, axis=1)
+
+
+def topic_names(estimator: Any, vocabulary: Any = None) -> list[str]:
+    """Name each component in use as the user did, or by its number and best words."""
+    _, model = split_pipeline(estimator)
+    given, used = given_names(model), in_use(model)
+    if (names := word_names(estimator, vocabulary)) is None:
+        return [given.get(j, f"Topic {j}") for j in used]
+    words, _ = rank_words(model, names, 3, _TELLING)
+    return [given.get(j, f"{j}: {', '.join(map(str, words[j]))}") for j in used]
+
+
+def mean_npmi(topics: np.ndarray, counts: sparse.csr_array, n_words: int) -> np.ndarray:
+    """Average the NPMI in documents over the pairs of each topic's top words."""
+    best = largest(topics, n_words)
+    words, places = np.unique(best, return_inverse=True)
+    occurs = counts[:, words].sign().tocsc()
+    pairs = np.triu_indices(best.shape[1], 1)
+    scores = []
+    for columns in places.reshape(best.shape):
+        chosen = occurs[:, columns]
+        together = (chosen.T @ chosen).toarray() / counts.shape[0]
+        joint, apart = together[pairs], np.outer(*[together.diagonal()] * 2)[pairs]
+        npmi = np.where(joint > 0, 1.0, -1.0)
+        some = (joint > 0) & (joint < 1)
+        npmi[some] = np.log(apart[some]) / np.log(joint[some]) - 1
+        scores.append(npmi.mean())
+    return np.array(scores)
 
 
 def top_words(
@@ -103,8 +91,9 @@ def top_words(
     estimator : estimator, Pipeline or fitted search
         A fitted model with `components_`, or a pipeline that ends in one.
     vocabulary : array-like of shape (n_features,) or dict, default=None
-        The words, or a vectoriser's `vocabulary_`. By default the pipeline's, else
-        the columns of the DataFrame that was fitted, else column numbers.
+        The words, or a vectoriser's `vocabulary_`. By default the model's own
+        `vocabulary`, the pipeline's, the columns of the DataFrame that was fitted,
+        or else column numbers.
     n_words : int, default=10
         How many words for each topic.
     relevance : float, default=1.0
@@ -114,7 +103,13 @@ def top_words(
     Returns
     -------
     list of lists
-        The words of each topic, best first.
+        Item j has the words of component j, best first. The list ends at the last
+        component in use, and an unused one before that has no words.
+
+    References
+    ----------
+    Sievert and Shirley (2014), "LDAvis: a method for visualizing and interpreting
+    topics", which defines relevance.
 
     Examples
     --------
@@ -124,7 +119,9 @@ def top_words(
     >>> top_words(model, ["cat", "dog", "bond", "stock"], n_words=2)
     [['cat', 'dog'], ['stock', 'bond']]
     """
-    return rank_words(estimator, vocabulary, n_words, relevance)[0].tolist()
+    words, _ = rank_words(estimator, vocabulary, n_words, relevance)
+    used = in_use(split_pipeline(estimator)[1])
+    return [words[j].tolist() if j in used else [] for j in range(used[-1] + 1)]
 
 
 def top_documents(estimator: Any, X: Any, n_documents: int = 10) -> np.ndarray:
@@ -141,8 +138,9 @@ def top_documents(estimator: Any, X: Any, n_documents: int = 10) -> np.ndarray:
 
     Returns
     -------
-    ndarray of shape (n_components, n_documents)
-        Positions in X, best first.
+    ndarray of shape (n_topics, n_documents)
+        Row j has positions in X for component j, best first. The rows end at the
+        last component in use, and an unused one before that is filled with -1.
 
     Examples
     --------
@@ -154,4 +152,8 @@ def top_documents(estimator: Any, X: Any, n_documents: int = 10) -> np.ndarray:
            [0]])
     """
     check_number(n_documents, "n_documents", 1, whole=True)
-    return largest(np.asarray(estimator.transform(X)).T, n_documents)
+    scores, (_, model) = np.asarray(estimator.transform(X)).T, unwrap(estimator)
+    used = in_use(model) if hasattr(model, "components_") else np.arange(len(scores))
+    best = largest(scores[: used[-1] + 1], n_documents)
+    best[np.setdiff1d(np.arange(len(best)), used)] = -1
+    return best

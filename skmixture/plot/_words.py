@@ -4,17 +4,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from skmixture._data.validate import check_number
-from skmixture._inspect.words import rank_words, split_pipeline, topic_weights
-
-AS_TEXT = {"parse_math": False, "usetex": False}  # a user's "$" is not mathematics
-_LONGEST_LABEL = 24
-
-
-def shorten(word: object) -> str:
-    """Cut a word down to the length of a label."""
-    text = str(word)
-    return text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "…"
+from skmixture._inspect.reading import (
+    given_names,
+    in_use,
+    split_pipeline,
+    topic_weights,
+)
+from skmixture._inspect.words import rank_words
+from skmixture.plot._shared import AS_TEXT, heaviest, panels, shorten
 
 
 class TopWordsDisplay:
@@ -82,13 +79,13 @@ class TopWordsDisplay:
         TopWordsDisplay
             The display, drawn.
         """
-        check_number(max_topics, "max_topics", 1, whole=True)
         words, probabilities = rank_words(estimator, vocabulary, n_words, relevance)
         _, model = split_pipeline(estimator)
-        weights = topic_weights(model)
-        count = min(max_topics, getattr(model, "n_components_", max_topics))
-        shown = np.sort(np.argsort(-weights, kind="stable")[:count])
-        titles = [f"Topic {j} ({weights[j] / weights.sum():.1%})" for j in shown]
+        weights, names = topic_weights(model), given_names(model)
+        shown = in_use(model)[heaviest(model, max_topics)]
+        titles = [
+            f"{shorten(names.get(j, f'Topic {j}'))} ({weights[j]:.1%})" for j in shown
+        ]
         return cls(words[shown], probabilities[shown], titles).plot(ax)
 
     def plot(self, ax: Any = None) -> Self:
@@ -104,25 +101,13 @@ class TopWordsDisplay:
         TopWordsDisplay
             Itself.
         """
-        import matplotlib.pyplot as plt
-
         n_topics, n_words = self.words.shape
-        if ax is None:
-            rows = -(-n_topics // 5)
-            columns = -(-n_topics // rows)
-            size = (2.6 * columns, (0.7 + 0.2 * n_words) * rows)
-            figure = plt.figure(figsize=size, layout="constrained")
-            ax = [figure.add_subplot(rows, columns, j + 1) for j in range(n_topics)]
-        self.axes_ = np.ravel(ax)[:n_topics]
-        if len(self.axes_) < n_topics:
-            raise ValueError(
-                f"{n_topics} topics need as many axes, got {len(self.axes_)}."
-            )
+        self.axes_ = panels(ax, n_topics, 0.7 + 0.2 * n_words)
         self.figure_ = self.axes_[0].figure
-        for axes, words, chances, title in zip(
+        for axes, words, probabilities, title in zip(
             self.axes_, self.words, self.probabilities, self.titles, strict=True
         ):
-            axes.barh(range(n_words), chances)
+            axes.barh(range(n_words), probabilities)
             axes.set_yticks(
                 range(n_words), [shorten(word) for word in words], **AS_TEXT
             )
