@@ -13,6 +13,7 @@ from scipy.interpolate import CubicSpline
 from skmixture._data.validate import check_number
 
 _USUAL_DEGREES = 4  # of a spline: enough for a rise, a fall and a second rise
+_FEW_LEVELS = 50
 
 
 def _is_missing(value: Any) -> bool:
@@ -66,6 +67,19 @@ def read_levels(column: Any, name: str, n_rows: int) -> tuple[np.ndarray, np.nda
     return levels[order], np.argsort(order)[codes]
 
 
+def _knots(numbers: np.ndarray, weights: np.ndarray, degrees: int) -> np.ndarray:
+    """Put knots at both ends, and at quantiles of the rows between them."""
+    ends = np.array([numbers.min(), numbers.max()])
+    inner = ~np.isin(numbers, ends)  # or a heap of zeros would take every knot
+    if not inner.any():
+        return ends
+    at = np.arange(1, degrees) / degrees
+    between = np.quantile(
+        numbers[inner], at, weights=weights[inner], method="inverted_cdf"
+    )
+    return np.union1d(ends, between)
+
+
 @dataclass(frozen=True)
 class Covariate:
     """One covariate: a number for each row, and how numbers become columns.
@@ -81,24 +95,27 @@ class Covariate:
     origin: np.datetime64 | None = None
 
     @classmethod
-    def read(cls, name: str, column: Any, n_rows: int, degrees: int | None) -> Self:
-        """Read a column, as a spline if it is given degrees of freedom."""
-        label = f"The covariate {name!r}"
-        values, origin = read_column(column, label, n_rows), None
-        if len(values) and (values == values[0]).all():
+    def read(
+        cls, name: str, column: Any, weights: np.ndarray, degrees: int | None
+    ) -> Self:
+        """Read the rows that have weight; as a spline, given degrees of freedom."""
+        label, n_rows, kept = f"The covariate {name!r}", len(weights), weights > 0
+        values, origin = read_column(column, label, n_rows)[kept], None
+        if (values == values[0]).all():
             raise ValueError(f"{label} is the same in every row; leave it out.")
         stated = hasattr(getattr(column, "dtype", None), "categories")
         if stated or values.dtype.kind not in "biufmM":
             if degrees is not None:
                 raise ValueError(f"{label} is categorical, so it has no spline.")
             levels, codes = read_levels(column, label, n_rows)
-            if 2 * len(levels) > n_rows:
+            present, codes = np.unique(codes[kept], return_inverse=True)
+            if len(present) > max(n_rows / 2, _FEW_LEVELS):
                 raise ValueError(
-                    f"{label} has {len(levels)} levels in {n_rows} rows, such as "
+                    f"{label} has {len(present)} levels in {n_rows} rows, such as "
                     f"{str(levels[0])!r}. If it holds numbers or dates as text, "
                     "convert it; if it says which rows go together, pass it as groups."
                 )
-            return cls(name, codes, levels)
+            return cls(name, codes, levels[present])
         if values.dtype.kind == "M":
             origin = values.min()
             values = values - origin
@@ -108,10 +125,9 @@ class Covariate:
         if degrees is None:
             return cls(name, numbers, origin=origin)
         check_number(degrees, f"splines[{name!r}]", 1, whole=True)
-        # Knots go by the distinct values, so that ties and weights do not move them.
-        at = np.linspace(0, 1, degrees + 1)
-        knots = np.unique(np.quantile(np.unique(numbers), at, method="nearest"))
-        return cls(name, numbers, knots=knots, origin=origin)
+        return cls(
+            name, numbers, knots=_knots(numbers, weights[kept], degrees), origin=origin
+        )
 
     def columns(self, numbers: np.ndarray) -> np.ndarray:
         """Return the regression's columns at some of this covariate's numbers."""
@@ -165,7 +181,9 @@ def _named_columns(covariates: Any) -> dict[str, Any]:
     return {str(getattr(covariates, "name", None) or "x0"): covariates}
 
 
-def read_covariates(covariates: Any, n_rows: int, splines: Any) -> list[Covariate]:
+def read_covariates(
+    covariates: Any, weights: np.ndarray, splines: Any
+) -> list[Covariate]:
     """Read a frame, series, dict or array, with the named columns as splines."""
     columns = _named_columns(covariates)
     if not isinstance(splines, Mapping):
@@ -177,6 +195,6 @@ def read_covariates(covariates: Any, n_rows: int, splines: Any) -> list[Covariat
             f"splines names {unknown}, but the covariates are {list(columns)}."
         )
     return [
-        Covariate.read(name, column, n_rows, degrees.get(name))
+        Covariate.read(name, column, weights, degrees.get(name))
         for name, column in columns.items()
     ]

@@ -47,21 +47,20 @@ class Effects:
         splines: Any = None,
     ) -> None:
         model, _, counts = read_input(estimator, X)
-        n_rows = counts.shape[0]
-        self.covariates = read_covariates(covariates, n_rows, splines)
-        self.terms = ["intercept", *(t for c in self.covariates for t in c.terms())]
-        columns = [c.columns(c.numbers) for c in self.covariates]
-        design = np.column_stack([np.ones(n_rows), *columns])
-        weights = check_weights(sample_weight, n_rows)
-        codes = np.zeros(n_rows)
-        if groups is not None:
-            _, codes = read_levels(groups, "groups", n_rows)
-
         counts.data *= known_words(model)[counts.indices]
         counts.eliminate_zeros()
-        weights *= row_sums(counts) > 0
-        if not weights.any():
+        weights = check_weights(sample_weight, counts.shape[0]) * (row_sums(counts) > 0)
+        if not (kept := weights > 0).any():
             raise ValueError("No row of X has both weight and a word of the model's.")
+        self.covariates = read_covariates(covariates, weights, splines)
+        codes = np.zeros(len(kept))
+        if groups is not None:
+            _, codes = read_levels(groups, "groups", len(kept))
+        counts, weights, codes = counts[kept], weights[kept], codes[kept]
+
+        self.terms = ["intercept", *(t for c in self.covariates for t in c.terms())]
+        columns = [c.columns(c.numbers) for c in self.covariates]
+        design = np.column_stack([np.ones(len(weights)), *columns])
         self.mean_row = np.average(design, axis=0, weights=weights)
         keys = np.column_stack([codes, *(c.numbers for c in self.covariates)])
         _, firsts, cells = np.unique(

@@ -40,9 +40,9 @@ class Regression:
         if (idle := np.abs(self.triangle.diagonal()) <= 1e-10 * lengths).any():
             raise ValueError(
                 f"The term {terms[idle.argmax()]!r} is a combination of the intercept "
-                "and the terms before it, in the rows that have words and weight, so "
-                "its effect cannot be told from theirs. Leave it out: a OneHotEncoder "
-                "needs drop='first', and a SplineTransformer include_bias=False."
+                "and the terms before it, so its effect cannot be told from theirs. "
+                "Leave it out: a OneHotEncoder needs drop='first', and a "
+                "SplineTransformer include_bias=False."
             )
         scores = self.basis.T @ (responses * roots)
         self.coefficients = solve_triangular(self.triangle, scores)

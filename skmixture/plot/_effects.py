@@ -157,8 +157,6 @@ class TopicEffectsDisplay:
         return self
 
     def _differences(self, ax: Any) -> np.ndarray:
-        from matplotlib.ticker import PercentFormatter
-
         n_topics, n_levels = self.estimate.shape
         grid = panels(ax, n_levels, 1.1 + 0.24 * n_topics, margin=3.4)
         order = np.argsort(self.estimate[:, 0], kind="stable")
@@ -175,7 +173,7 @@ class TopicEffectsDisplay:
                 f"{shorten(self.covariate)}:\n{title}", fontsize="medium", **AS_TEXT
             )
             axes.set_xlabel("difference in proportion")
-            axes.xaxis.set_major_formatter(PercentFormatter(1))
+            axes.xaxis.set_major_formatter(_as_percent)
             axes.locator_params(axis="x", nbins=4)
             if ax is None:
                 axes.tick_params(labelleft=axes.get_subplotspec().is_first_col())
@@ -185,7 +183,6 @@ class TopicEffectsDisplay:
 
     def _trends(self, ax: Any) -> np.ndarray:
         from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
-        from matplotlib.ticker import PercentFormatter
 
         grid = panels(ax, len(self.labels), 2.1)
         for j, axes in enumerate(grid):
@@ -197,13 +194,17 @@ class TopicEffectsDisplay:
             axes.autoscale_view()
             axes.set_title(shorten(self.labels[j], 32), fontsize="small", **AS_TEXT)
             axes.set_xlabel(shorten(self.covariate), **AS_TEXT)
-            axes.yaxis.set_major_formatter(PercentFormatter(1))
+            axes.yaxis.set_major_formatter(_as_percent)
             if self.values.dtype.kind == "M":
                 dates = AutoDateLocator(minticks=2, maxticks=5)
                 axes.xaxis.set(
                     major_locator=dates, major_formatter=ConciseDateFormatter(dates)
                 )
         return grid
+
+
+def _as_percent(value: float, _: int) -> str:
+    return f"{round(100 * value, 9) + 0:g}%".replace("-", "−")
 
 
 def _as_label(value: object) -> str:
