@@ -12,7 +12,7 @@ from scipy import integrate, stats
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import KBinsDiscretizer, OneHotEncoder
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from skmixture import VariableWidthHistogram, histogram
@@ -30,6 +30,19 @@ def distance(density, edges, truth):
     grid = np.union1d(truth.ppf(np.linspace(0, 1, 5001)[1:-1]), edges)
     fitted = np.interp(grid, edges, np.r_[0, np.cumsum(density * np.diff(edges))])
     return np.abs(np.diff(fitted - truth.cdf(grid), prepend=0, append=0)).sum() / 2
+
+
+def stray(density, edges, x):
+    """How far the histogram's CDF misses the data's, between neighbouring values."""
+    values, counts = np.unique(x, return_counts=True)
+    fitted = np.interp(values, edges, np.r_[0, np.cumsum(density * np.diff(edges))])
+    observed = counts.cumsum()[:-1] / x.size
+    return np.maximum(fitted[:-1] - observed, observed - fitted[1:]).max(initial=0)
+
+
+def has_own_bin(density, edges, x, atom):
+    bins = np.digitize(x, edges[1:-1])
+    return np.mean(x[bins == np.digitize(atom, edges[1:-1])] == atom) > 0.99
 
 
 def assert_same(first, second):
@@ -139,7 +152,7 @@ def assert_as_good_as_whole_numbers(x, y, truth):
     density, edges = histogram(y)
     clean = histogram(x.round())
     assert distance(density, edges, truth) < 1.25 * distance(*clean, truth)
-    assert density.max() < 1.2 * clean[0].max()
+    assert density.max() < 1.2 * truth.pdf(x).max()
     assert_allclose(density, np.histogram(y, edges, density=True)[0])
 
 
@@ -200,13 +213,16 @@ def test_evenly_spaced_peaks_are_not_rounding(rng):
 
 def test_ratios_of_small_counts_are_not_rounding(rng):
     trials = rng.integers(1, 20, 20_000)
-    assert histogram(rng.binomial(trials, 0.4) / trials)[0].size > 50
+    x = rng.binomial(trials, 0.4) / trials
+    fitted = histogram(x)
+    assert stray(*fitted, x) <= 0.03
+    assert all(has_own_bin(*fitted, x, atom) for atom in (0, 1 / 3, 1 / 2))
 
 
 def test_short_scale_with_strays(rng):
     x = rng.choice(4, 5000, p=[0.1, 0.2, 0.4, 0.3]).astype(float)
     x[::100] = rng.uniform(0, 3, 50)
-    assert_allclose(histogram(x)[1], np.arange(5) - 0.5)
+    assert_allclose(histogram(x)[1], [0, 0.5, 1.5, 2.5, 3.5], atol=1e-3)
 
 
 def test_half_stars_keep_their_bins():
@@ -334,10 +350,12 @@ def test_failed_fit_keeps_the_model(rng):
     assert_array_equal(model.transform(X), before)
 
 
-def test_transform_agrees_with_digitize(rng):
+@pytest.mark.parametrize("strategy", ["quantile", "density"])
+def test_transform_agrees_with_digitize(rng, strategy):
     X = np.c_[rng.normal(size=900), rng.exponential(size=900), np.ones(900)]
-    model = VariableWidthHistogram().fit(X)
-    for j, edges in enumerate(model.bin_edges_):
+    model = VariableWidthHistogram(strategy=strategy).fit(X)
+    numbered = model.code_edges_ if strategy == "quantile" else model.bin_edges_
+    for j, edges in enumerate(numbered):
         points = np.r_[X[:, j], edges, -1e9, 1e9]
         codes = model.transform(np.tile(points[:, None], 3))[:, j]
         assert_array_equal(codes, np.digitize(points, edges[1:-1]))
@@ -413,6 +431,132 @@ def test_grid_search_routes_weights(rng):
     assert_allclose(search.best_estimator_.densities_[0], [1.6, 0.4], atol=0.06)
 
 
+def heap(rng, x, steps, shares):
+    """Round each value to one of several steps, as people do."""
+    step = rng.choice(steps, x.size, p=shares)
+    return (x / step).round() * step
+
+
+def hours_worked(rng):
+    part_time = heap(
+        rng, rng.normal(34, 12, 20_000).clip(1), [1, 5, 10], [0.3, 0.5, 0.2]
+    )
+    return np.choose(rng.choice(3, 20_000, p=[0.3, 0.35, 0.35]), [0, 40, part_time])
+
+
+def budgets(rng):
+    x = np.exp(rng.normal(14.5, 2.2, 5000))
+    return (
+        heap(rng, x / (size := 10 ** np.floor(np.log10(x))), [1, 0.1], [0.6, 0.4])
+        * size
+    )
+
+
+def debts(rng):
+    x = heap(rng, rng.lognormal(7, 1.1, 4500), [1, 100, 500], [0.2, 0.5, 0.3])
+    return x * (rng.random(4500) < 0.18)
+
+
+def loans(rng):
+    x = rng.gamma(3, 5000, 10_000)
+    return heap(rng, x, [25, 1000, 5000], [0.3, 0.4, 0.3]).clip(1000, 35_000)
+
+
+def thermometer(rng):
+    marks = rng.choice(
+        [0, 15, 30, 40, 50, 60, 70, 85, 97],
+        30_000,
+        p=np.array([4, 4, 6, 9, 20, 16, 17, 14, 10]) / 100,
+    )
+    return np.where(rng.random(30_000) < 0.95, marks, rng.integers(0, 98, 30_000))
+
+
+def regional_rates(rng):
+    return rng.choice(rng.lognormal(size=40), 5000, p=rng.dirichlet(np.ones(40)))
+
+
+@both_solvers
+@pytest.mark.parametrize(
+    "make", [hours_worked, budgets, debts, loans, thermometer, regional_rates]
+)
+def test_heaped_columns_stay_in_the_band_and_above_zero(rng, make, solver):
+    x = make(rng)
+    density, edges = histogram(x, solver=solver)
+    assert stray(density, edges, x) <= 0.03
+    assert edges[0] >= -np.diff(np.unique(x)).min() / 2
+    assert solver == "merge" or 4 <= density.size < 40
+
+
+def test_atoms_among_heaps_get_their_own_bins(rng):
+    x = hours_worked(rng)
+    assert has_own_bin(*histogram(x), x, 0) and has_own_bin(*histogram(x), x, 40)
+    assert has_own_bin(*histogram(y := debts(rng)), y, 0)
+
+
+def test_a_long_heaped_tail_leaves_small_values_resolved(rng):
+    density, edges = histogram(budgets(rng))
+    assert (density * np.diff(edges)).max() < 0.25
+
+
+@pytest.mark.parametrize("n", [2000, 20_000])
+@pytest.mark.parametrize("decimals", [1, 2, 12])
+def test_survey_weights_and_joins_add_no_bins(rng, n, decimals):
+    x = rng.normal(size=n).round(decimals)
+    plain = histogram(x)[0].size
+    survey = histogram(x, rng.integers(500, 1500, n))
+    for density, edges in survey, histogram(np.repeat(x, 10)):
+        assert plain / 1.5 < density.size < 1.5 * plain
+        assert distance(density, edges, stats.norm()) < 0.06
+
+
+def test_fifty_values_show_two_humps(rng):
+    found = []
+    for _ in range(200):
+        x = rng.normal(size=50) + rng.choice([-2, 2], 50)
+        left, dip, right = np.split(
+            stats.rv_histogram(histogram(x), density=True).pdf(np.arange(-12, 13) / 4),
+            [8, 17],
+        )
+        found.append(dip.min() < 0.75 * min(left.max(), right.max()))
+    assert np.mean(found) > 0.85
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_nanosecond_timestamps_are_binned_as_their_offsets(seed):
+    edges = np.array([0, 300_000, 500_000, 1_000_000])
+    truth = stats.rv_histogram(([3, 6, 1], edges), density=False)
+    offsets = truth.rvs(size=10_000, random_state=seed).astype(np.int64)
+    start = 1_700_000_000_000_000_000
+    assert_allclose(histogram(start + offsets)[1] - start, edges, atol=3000)
+
+
+@both_solvers
+@pytest.mark.parametrize("share", [0.5, 0.01, 0.99])
+def test_a_binary_column_keeps_both_codes(share, solver):
+    X = (np.arange(1000)[:, None] < 1000 * share).astype(int)
+    assert_array_equal(VariableWidthHistogram(solver=solver).fit_transform(X), X)
+
+
+def test_flat_columns_are_one_bin_but_have_quantile_codes(rng):
+    X = np.c_[rng.integers(18, 81, 3000), rng.random(3000)]
+    model = VariableWidthHistogram().fit(X)
+    assert_array_equal(model.n_bins_, 1)
+    expected = KBinsDiscretizer(encode="ordinal").fit_transform(X)
+    assert_array_equal(model.transform(X), expected)
+
+
+def test_an_atom_gets_its_own_code(rng):
+    X = rng.normal(size=(2000, 1)) * (rng.random((2000, 1)) < 0.15)
+    assert_array_equal(VariableWidthHistogram().fit_transform(X), np.sign(X) + 1)
+
+
+@pytest.mark.parametrize("most", [1, 2, 3, 7])
+def test_n_pieces_limits_the_codes(rng, most):
+    X = np.c_[rng.random(2000), hours_worked(rng)[:2000]]
+    flat, heaped = VariableWidthHistogram(most).fit_transform(X).max(axis=0) + 1
+    assert flat == most and min(most, 2) <= heaped <= most
+
+
 def random_column(rng):
     n = int(10 ** rng.uniform(0, 3.7))
     draw = rng.choice([rng.normal, rng.standard_cauchy, rng.lognormal, rng.random])
@@ -454,6 +598,8 @@ def test_any_column_gives_its_own_counts_in_rising_bins(seed, solver):
         assert density.min() >= 0
         assert solver == "merge" or density.size <= (n_pieces or np.inf)
         assert np.isfinite(model.score_samples(x[:, None])).all()
+        codes = model.transform(x[:, None])
+        assert_array_equal(model.transform(model.inverse_transform(codes)), codes)
         # Values within rounding noise of an edge may count on either side of it.
         inner = edges[1:-1, None]
         shares = (

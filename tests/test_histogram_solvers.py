@@ -9,7 +9,9 @@ from scipy import optimize, stats
 
 from skmixture import histogram
 from skmixture._histogram import pieces
+from skmixture._histogram.band import keep_in_band
 from skmixture._histogram.coarsen import coarsen, merge_cost
+from skmixture._histogram.dispersion import dispersion
 from skmixture._histogram.merge import learn_small_opt, scheffe_winner
 from skmixture._histogram.tally import bin_masses, locate, make_tally
 
@@ -126,6 +128,31 @@ def test_dynamic_programme_matches_exhaustive_search(seed):
     assert_array_equal(found[0], chosen)
     assert_allclose(found[1], slopes, rtol=0.01)
     assert found[2] == pytest.approx(score, abs=1)
+
+
+@pytest.mark.parametrize("tolerance", [0.002, 0.02, 0.1])
+@pytest.mark.parametrize("decimals", [1, 12])
+def test_splitting_matches_a_plain_recursion(decimals, tolerance):
+    rng = np.random.default_rng(0)
+    x = np.r_[rng.lognormal(size=3000), [2] * 300].round(decimals)
+    _, places, below = locate(tally := make_tally(x), np.arange(2 * tally.values.size))
+
+    def split(i, j):
+        line = np.interp(places[i : j + 1], places[[i, j]], below[[i, j]])
+        errors = np.abs(line - below[i : j + 1]) / x.size
+        k = i + errors.argmax()
+        return split(i, k) + split(k, j) if errors.max() > tolerance else [j]
+
+    expected = places[[0, *split(0, places.size - 1)]]
+    assert_array_equal(keep_in_band(tally, places[[0, -1]], tolerance), expected)
+
+
+@pytest.mark.parametrize("copies", [1, 10, 1000])
+@pytest.mark.parametrize("decimals", [2, 12])
+def test_dispersion_counts_copies_and_ignores_atoms(decimals, copies):
+    x = np.r_[np.random.default_rng(0).normal(size=20_000).round(decimals), [0] * 5000]
+    tally = make_tally(x, np.full(x.size, float(copies)))
+    assert dispersion(tally) == pytest.approx(copies, rel=0.4)
 
 
 def test_coarsening_matches_a_plain_greedy_search():

@@ -16,6 +16,7 @@ from skmixture._data.validate import (
     make_generator,
 )
 from skmixture._histogram.model import Options, fit, fit_column
+from skmixture._histogram.tally import make_tally
 
 
 def histogram(
@@ -65,20 +66,23 @@ def histogram(
             "columns, use VariableWidthHistogram."
         )
     checked = None if weights is None else check_weights(weights, column.size)
-    return fit_column(column, checked, options)[:2]
+    return fit_column(make_tally(column, checked), options)[:2]
 
 
 class VariableWidthHistogram(OneToOneFeatureMixin, TransformerMixin, ModelEstimator):
     """Estimate the density of each column by a histogram with bins of any width.
 
     Bins are narrow where the density changes fast and wide where it is flat or thin.
-    As a transformer, it replaces each value by the number of its bin.
+    They aim at the least total variation distance from the truth, and keep the
+    distribution function inside the data's Dvoretzky-Kiefer-Wolfowitz band. As a
+    transformer, it replaces each value by the number of an interval: see `strategy`.
 
     Parameters
     ----------
     n_pieces : int, default=None
         Under ``"auto"``, the most bins; None sets no limit. Under ``"merge"``, the k
-        of the k-piece histograms to compete with; None means 10.
+        of the k-piece histograms to compete with; None means 10. Under either, the
+        most quantile codes.
     epsilon : float in (0, 1), default=None
         A total variation distance. Under ``"auto"``, how much of it may be given up
         to get fewer bins. Under ``"merge"``, the accuracy to aim for. None asks for
@@ -86,6 +90,11 @@ class VariableWidthHistogram(OneToOneFeatureMixin, TransformerMixin, ModelEstima
     solver : {"auto", "merge"}, default="auto"
         ``"auto"`` is the more accurate, and needs no tuning. ``"merge"`` is the
         algorithm of [1]_, which has a worst-case guarantee and keeps more bins.
+    strategy : {"quantile", "density"}, default="quantile"
+        What `transform` numbers. ``"quantile"`` suits a classifier: five or more
+        groups of about equal weight, and one for each value heavy enough to fill it,
+        so that only a constant column has one code. ``"density"`` numbers the
+        histogram's own bins, of which a flat column has one.
 
     Attributes
     ----------
@@ -96,6 +105,8 @@ class VariableWidthHistogram(OneToOneFeatureMixin, TransformerMixin, ModelEstima
         Each bin's share of the column's weight, divided by its width.
     n_bins_ : ndarray of shape (n_features,)
         The number of bins in each column.
+    code_edges_ : list of ndarray of shape (n_codes + 1,)
+        The edges of the intervals that `transform` numbers.
     background_weight_ : ndarray of shape (n_features,)
         The weight, about 1 / n_samples, that scores give to a Cauchy density, so that
         they are finite in empty bins and beyond the edges.
@@ -119,11 +130,12 @@ class VariableWidthHistogram(OneToOneFeatureMixin, TransformerMixin, ModelEstima
     >>> model.bin_edges_[0].round(1)
     array([1., 2., 9.])
     >>> model.transform([[1.5], [3.0], [np.nan]]).ravel()
-    array([ 0.,  1., nan])
+    array([ 1.,  3., nan])
     """
 
-    bin_edges_ = fitted("bin_edges")
-    densities_ = fitted("bin_densities")
+    bin_edges_ = fitted("edge_list")
+    densities_ = fitted("density_list")
+    code_edges_ = fitted("code_edge_list")
     n_bins_ = fitted("n_bins")
     background_weight_ = fitted("background_weight")
 
@@ -133,10 +145,12 @@ class VariableWidthHistogram(OneToOneFeatureMixin, TransformerMixin, ModelEstima
         *,
         epsilon: float | None = None,
         solver: str = "auto",
+        strategy: str = "quantile",
     ) -> None:
         self.n_pieces = n_pieces
         self.epsilon = epsilon
         self.solver = solver
+        self.strategy = strategy
 
     def fit(
         self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None
@@ -158,20 +172,22 @@ class VariableWidthHistogram(OneToOneFeatureMixin, TransformerMixin, ModelEstima
             The fitted estimator.
         """
         options = _check_options(self.n_pieces, self.epsilon, self.solver)
+        check_option(self.strategy, "strategy", ("quantile", "density"))
         # Infinity is refused after sorting, where finding it costs nothing.
         values = _as_numbers(X, estimator=self, ensure_all_finite=False)
         weights = None
         if sample_weight is not None:
             weights = check_weights(sample_weight, len(values))
-        return self._assign(fit(values, weights, options), read_features(X))
+        model = fit(values, weights, options, self.strategy)
+        return self._assign(model, read_features(X))
 
     def transform(self, X: ArrayLike) -> np.ndarray:
-        """Replace each value by the number of its bin.
+        """Replace each value by the number of its interval in `code_edges_`.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
-            The values. Those beyond the edges go to the first or the last bin.
+            The values. Those beyond the edges get the first or the last code.
 
         Returns
         -------
@@ -183,12 +199,12 @@ class VariableWidthHistogram(OneToOneFeatureMixin, TransformerMixin, ModelEstima
         return codes.astype(np.float32) if values.dtype == np.float32 else codes
 
     def inverse_transform(self, X: ArrayLike) -> np.ndarray:
-        """Replace each bin number by the centre of its bin.
+        """Replace each code by the centre of its interval.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
-            Bin numbers, or NaN.
+            Codes, or NaN.
 
         Returns
         -------

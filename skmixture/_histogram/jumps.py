@@ -55,11 +55,6 @@ def place_jumps(tally: Tally, pieces: Pieces) -> tuple[np.ndarray, np.ndarray]:
             left, right = left * (width / left_width), right * (width / left_width)
             placed[j] = _place(tally, edges[j], left, right, width, ratio, a == b)
 
-    # An end never crosses zero, which is a natural bound of so many quantities.
-    if tally.values[0] >= 0:
-        placed[0] = max(placed[0], min(edges[0], 0.0))
-    if tally.values[tally.values.size - 1] <= 0:
-        placed[last] = min(placed[last], max(edges[last], 0.0))
     placed[0], placed[last] = min(placed[0], edges[0]), max(placed[last], edges[last])
     return is_jump, placed
 

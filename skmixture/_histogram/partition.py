@@ -25,6 +25,7 @@ _EXTRA_BIN_COST = 0.22
 _LEAD_OVER_ONE_BIN = 0.5
 _SLOPE_CREDIT = 0.85
 _CUT_CREDIT = 0.15
+_SMALL_SAMPLE = 100
 
 
 def choose_edges(tally: Tally) -> np.ndarray:
@@ -57,9 +58,15 @@ def _equal_bins_if_better(tally: Tally, pieces: Pieces, low: float, high: float)
     credit = _SLOPE_CREDIT * np.count_nonzero(pieces.slopes)
     credit += _CUT_CREDIT * (pieces.slopes.size - 1)
     to_beat = max(pieces.score / log_n + credit, scores[0] + _LEAD_OVER_ONE_BIN)
-    if best < 2 or scores[best] <= to_beat:
-        return 0
-    return int(sizes[(likelihoods - _EXTRA_BIN_COST * n_cuts).argmax()])
+    if best >= 2 and scores[best] > to_beat:
+        return int(sizes[(likelihoods - _EXTRA_BIN_COST * n_cuts).argmax()])
+    if 25 <= n < _SMALL_SAMPLE and pieces.slopes.tolist() == [0]:
+        # Few values cannot tell flat from humped, and few real columns are flat. So
+        # five to seven bins need to gain little more than chance, half a nat a cut.
+        gains = ((likelihoods - likelihoods[0]) * log_n - 0.6 * n_cuts)[4:7]
+        if gains.max(initial=0) > 0:
+            return 5 + int(gains.argmax())
+    return 0
 
 
 @kernel

@@ -1,30 +1,17 @@
-"""What the ties in a column mean: rounding, to one precision or several, or copies."""
+"""The grid that a column was rounded to, where finer values or a conversion hide it."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from skmixture._core.jit import kernel
+from skmixture._histogram.band import WIDEST_FOR_TIES, band_width
+from skmixture._histogram.dispersion import dispersion
 from skmixture._histogram.tally import FEW_VALUES, HEAVY, Tally
 
-_MOST_ATOMS = 10
-_FEWEST_TIES = 20
-_MOST_PRECISIONS = 4
-# Fewer evenly spaced heaps than this are atoms, and no grid, unless they hold
-# nearly all the weight.
-_FEWEST_HEAPS = 5
-_FEWEST_WITH_STRAYS = 3
-_NEARLY_ALL = 0.85
-_FEWEST_IN_A_WOBBLY_RUN = 8
-_VISIBLE_HEAP = 4.0  # observations
-_HEAPED_CELLS = 0.75
-_HEAP_LEAD = 1.25  # over every other value in its cell
+_FEWEST_HEAPS = 3
+_FEWEST_CONVERTED = 8
 _PROMINENT = 2.5  # standard deviations above both neighbours
-_MANY_VALUES = 100_000
-_WINDOW = 8192  # heavy values searched for a grid
-# A coarse grid that holds less of the weight than this must not blur the rest.
-_SLIGHT_SHARE = 0.03
 _TOLERANCE = 0.02  # of a step, enough for float32
 _HALF = 0.501  # so that halves round up, whatever their float noise
 
@@ -39,306 +26,155 @@ class Grid(NamedTuple):
         """Number the cell of each value."""
         return np.floor((values - self.origin) / self.step + _HALF)
 
-    def offsets(self, values: np.ndarray) -> np.ndarray:
+    def distances(self, values: np.ndarray) -> np.ndarray:
         """Return each value's distance from its grid point, in steps."""
-        return (values - self.origin) / self.step - self.nearest(values)
+        return np.abs((values - self.origin) / self.step - self.nearest(values))
 
 
-def read_ties(tally: Tally) -> Tally:
-    """Return the tally from which to choose edges, free of the marks of rounding."""
-    if tally.n_effective >= tally.values.size + _FEWEST_TIES:
-        # Far outliers may be infinitely many steps away; such a grid is then refused.
-        with np.errstate(over="ignore", invalid="ignore"):
-            tally = _on_coarsest_grid(tally)
-    values, below, unit, step = tally
-    # On a fine grid, a few ties a value come about by chance.
-    if (
-        values.size <= FEW_VALUES
-        or below[-1] <= (3 if step else 1.1) * values.size * unit
-    ):
+def read_rounding(tally: Tally) -> Tally:
+    """Round all values as coarsely as a fair sample of them were."""
+    if tally.n_effective < tally.values.size + _FEWEST_HEAPS * HEAVY:
         return tally
-    copies = _replication(values, below)
-    if copies <= unit:
-        return tally
-    tidy = _without_strays(tally)
-    if tidy is not tally and _replication(tidy.values, tidy.below) == 0:
-        return tidy
-    return tally._replace(unit=copies)
+    pooled = tally
+    # Far outliers may be infinitely many steps away; such a grid passes no test.
+    with np.errstate(over="ignore", invalid="ignore"):
+        while pooled.values.size > FEW_VALUES:
+            counts = np.diff(pooled.below) / pooled.unit
+            if not (grid := _find_grid(pooled, counts)):
+                return _without_strays(pooled, counts)
+            beside = np.convolve(counts, [0.5, 0, 0.5], "same")
+            heaps = counts * (grid.distances(pooled.values) < _TOLERANCE)
+            rest = counts - np.maximum(heaps - beside, 0)
+            if _nearly_all(rest, counts) and not _one_value_a_cell(
+                pooled.values, counts, grid
+            ):
+                # So few rounded values must not blur the rest.
+                return pooled._replace(below=np.append(0, rest.cumsum() * pooled.unit))
+            pooled = _pool(tally, grid)
+    return pooled
 
 
-def _on_coarsest_grid(tally: Tally) -> Tally:
-    """Round all values as coarsely as a good part of them were."""
-    pooled, coarsest = tally, None
-    for _ in range(_MOST_PRECISIONS):
-        grid, heaps, excess = _find_grid(pooled)
-        if grid is None:
-            break
-        if heaps.size and excess.sum() < _SLIGHT_SHARE * pooled.n_effective:
-            if coarsest is not None:
-                break
-            lengths = np.diff(heaps, prepend=-1, append=tally.values.size)
-            removed = np.repeat(np.append(0.0, excess.cumsum() * tally.unit), lengths)
-            return tally._replace(below=np.subtract(tally.below, removed, out=removed))
-        pooled, coarsest = _pool(tally, grid), grid
-    if coarsest is None:
-        return tally
-    # Finer values may lie half-way between grid points, where no edge should.
-    values = tally.values
-    heavy = _heavy_values(tally.below, 1.5 * tally.unit)
-    halves = heavy[(np.abs(coarsest.offsets(values[heavy])) > 0.499) & (heavy > 0)]
-    if not halves.size:
-        return pooled
-    shift = min((values[halves] - values[halves - 1]).min() / 2, coarsest.step / 20)
-    return _pool(tally, Grid(coarsest.origin - shift, coarsest.step))
+def _nearly_all(part: np.ndarray, counts: np.ndarray) -> bool:
+    return part.sum() > (1 - WIDEST_FOR_TIES) * counts.sum()
+
+
+def _run_starts(cells: np.ndarray) -> np.ndarray:
+    return np.flatnonzero(np.append(True, cells[1:] > cells[:-1]))
+
+
+def _moved(tally: Tally, points: np.ndarray, step: float) -> Tally:
+    """Move each value to its entry in `points`, which never fall."""
+    starts = _run_starts(points)
+    below = np.append(tally.below[starts], tally.below[-1])
+    return Tally(points[starts], below, tally.unit, step)
 
 
 def _pool(tally: Tally, grid: Grid) -> Tally:
-    starts = _cell_starts(tally.values, grid.origin, grid.step)
-    points = grid.origin + grid.step * grid.nearest(tally.values[starts[:-1]])
-    distinct = np.append(True, points[1:] > points[:-1])  # far out, floats are coarser
-    below = tally.below[starts[np.append(distinct, True)]]
-    return Tally(points[distinct], below, tally.unit, grid.step)
+    values = tally.values
+    # Tied finer values may lie half-way between grid points, where no edge should.
+    halves = np.flatnonzero(grid.distances(values[1:]) > 1 - _HALF)
+    halves = halves[np.diff(tally.below)[halves + 1] > 1.5 * tally.unit]
+    if halves.size:
+        shift = min(np.diff(values)[halves].min() / 2, grid.step / 20)
+        grid = Grid(grid.origin - shift, grid.step)
+    return _moved(tally, grid.origin + grid.step * grid.nearest(values), grid.step)
 
 
-@kernel
-def _cell_starts(values: np.ndarray, origin: float, step: float) -> np.ndarray:
-    """Return the index of the first value in each cell that has any, and the end."""
-    starts = np.empty(values.size + 1, np.int64)
-    count, end = 0, -np.inf
-    for i in range(values.size):
-        if values[i] >= end:
-            cell = np.floor((values[i] - origin) / step + _HALF)
-            end = origin + (cell + 1 - _HALF) * step
-            starts[count] = i
-            count += 1
-    starts[count] = values.size
-    return starts[: count + 1]
+def _find_grid(tally: Tally, counts: np.ndarray) -> Grid | None:
+    """Find a grid that is coarser than the tally's own."""
+    values = tally.values
+    for points in _likely_grid_points(values, counts):
+        gaps = np.diff(points)
+        gap = np.sort(gaps)[gaps.size // 2]
+        even = _longest_run(points, np.abs(gaps - gap) < _TOLERANCE * gap)
+        if even.size >= _FEWEST_HEAPS and gap > 1.5 * tally.step:
+            grid = Grid(even[even.size // 2], np.ptp(even) / (even.size - 1))
+            if _is_heaped(values, counts, grid):
+                return grid
+        # A grid that was rounded again, such as minutes as hours to two decimals.
+        run = _longest_run(points, (gaps < 2.05 * gap) & (gap < 2.05 * gaps))
+        if run.size >= max(_FEWEST_CONVERTED, 1.5 * even.size):
+            grid = _fit_grid(run, points)
+            if grid.step > 1.05 * tally.step and _one_value_a_cell(
+                values, counts, grid
+            ):
+                return grid
+    return None
 
 
-def _longest_run(links: np.ndarray) -> slice:
-    """Return the longest stretch of items that `links` joins, each to the next."""
+def _likely_grid_points(values: np.ndarray, counts: np.ndarray) -> Iterator[np.ndarray]:
+    """Yield the large values, for few finer ones; then those that stand out."""
+    heavy = np.flatnonzero(counts > HEAVY)
+    if heavy.size < _FEWEST_HEAPS:
+        return
+    own = counts[heavy]
+    rivals = counts.take([heavy - 1, heavy + 1], mode="clip").max(axis=0)
+    for score, least in (own, 0), ((own - rivals) / np.sqrt(rivals + 1), _PROMINENT):
+        chosen = heavy[score > max(least, np.sort(score)[-_FEWEST_HEAPS] / 3)]
+        if chosen.size >= _FEWEST_HEAPS:
+            yield values[chosen]
+
+
+def _longest_run(points: np.ndarray, links: np.ndarray) -> np.ndarray:
+    """Return the longest stretch of points that `links` joins, each to the next."""
     breaks = np.concatenate(([-1], np.flatnonzero(~links), [links.size]))
     longest = (breaks[1:] - breaks[:-1]).argmax()
-    return slice(breaks[longest] + 1, breaks[longest + 1] + 1)
+    return points[breaks[longest] + 1 : breaks[longest + 1] + 1]
 
 
-def _find_grid(tally: Tally) -> tuple[Grid | None, np.ndarray, np.ndarray]:
-    """Find a grid coarser than the tally's own; also its heaps, and their excess."""
-    values, none = tally.values, np.empty(0, np.int64)
-    least = HEAVY * tally.unit
-    if values.size > _MANY_VALUES:  # chance ties, as in float32, would hide the heaps
-        least = 2 * HEAVY * tally.below[-1] / values.size
-    heavy = _heavy_values(tally.below, least)
-    if heavy.size < _FEWEST_WITH_STRAYS:
-        return None, none, none
-    for attempt, members in enumerate(_likely_grid_points(tally, heavy)):
-        gaps = np.diff(values[members])
-        gap = np.partition(gaps, gaps.size // 2)[gaps.size // 2]
-        if not np.isfinite((values[-1] - values[0]) / gap):
-            continue
-        usual = np.abs(gaps - gap) < _TOLERANCE * gap
-        n_usual = np.count_nonzero(usual)
-        if 3 * n_usual < gaps.size:
-            continue
-        if attempt == 0 and gaps.size - n_usual >= 2:
-            grid = _wobbly_grid(tally, members, gap)
-            if grid is not None:
-                return grid, none, none
-        if gap > 1.5 * tally.step:
-            run = values[members[_longest_run(usual)]]
-            grid = Grid(run[run.size // 2], (run[-1] - run[0]) / (run.size - 1))
-            heaps, excess = _heaps(tally, heavy, grid)
-            if heaps.size:
-                return grid, heaps, excess
-    return None, none, none
+def _is_heaped(values: np.ndarray, counts: np.ndarray, grid: Grid) -> bool:
+    """Tell whether the values on a grid look like a rounded sample of the others.
 
-
-def _likely_grid_points(tally: Tally, heavy: np.ndarray) -> Iterator[np.ndarray]:
-    """Propose values that may form a grid, from the middle of a long column."""
-    heavy = heavy[max(heavy.size - _WINDOW, 0) // 2 :][:_WINDOW]
-    counts = _counts(tally, heavy)
-    # Among few finer values, grid points are just large; among many, they stand out.
-    yield heavy[counts > np.sort(counts)[-_FEWEST_HEAPS:][0] / 4]
-    rivals = np.maximum(_counts(tally, heavy - 1), _counts(tally, heavy + 1))
-    prominence = (counts - rivals) / np.sqrt(rivals + 1)
-    third = np.partition(prominence, -3)[-3]
-    if third > _PROMINENT:
-        yield heavy[prominence > max(_PROMINENT, third / 2)]
-        if third > 2 * _PROMINENT:
-            yield heavy[prominence > _PROMINENT]
-
-
-@kernel
-def _heavy_values(below: np.ndarray, least: float) -> np.ndarray:
-    """List the values that weigh more than `least`."""
-    heavy = np.empty(below.size, np.int64)
-    count = 0
-    for i in range(below.size - 1):
-        if below[i + 1] - below[i] > least:
-            heavy[count] = i
-            count += 1
-    return heavy[:count]
-
-
-def _counts(tally: Tally, indices: np.ndarray) -> np.ndarray:
-    """Return how often values were seen; 0 for indices beyond the ends."""
-    below = tally.below
-    return (
-        below.take(indices + 1, mode="clip") - below.take(indices, mode="clip")
-    ) / tally.unit
-
-
-def _heaps(
-    tally: Tally, heavy: np.ndarray, grid: Grid
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the values heaped on a grid and their excess counts, if most cells agree.
-
-    Rounding lifts a grid point above level neighbours, in every cell alike. A real
-    preference, as for diamonds just over a carat, is lopsided or patchy.
+    They must lead their cells, have no shoulders as real peaks do, and be spread
+    over the cells as the others are.
     """
-    near = heavy[np.abs(grid.offsets(tally.values[heavy])) < _TOLERANCE]
-    near = near[np.argsort(-_counts(tally, near))]
-    starts = _cell_starts(tally.values, grid.origin, grid.step)
-    cells, heaviest = np.unique(
-        starts.searchsorted(near, "right") - 1, return_index=True
+    starts, distances = _run_starts(grid.nearest(values)), grid.distances(values)
+    heaps = counts * (distances < _TOLERANCE)
+    rest = counts - heaps
+    own, others = np.add.reduceat(heaps, starts), np.add.reduceat(rest, starts)
+    leads = np.maximum.reduceat(heaps, starts) > np.maximum.reduceat(rest, starts)
+    n_own, n_others = own.sum(), others.sum()
+    if not n_others or (own + others) @ leads < 0.9 * counts.sum():
+        return False
+    halves = np.add.reduceat(rest * (distances > 1 - _HALF), starts)
+    apart = (
+        own.cumsum()[:-1] / n_own - (others.cumsum()[:-1] + halves[1:] / 2) / n_others
     )
-    heaps = near[heaviest]
-    own = _counts(tally, heaps)
-    left, right = _counts(tally, heaps - 1), _counts(tally, heaps + 1)
-    left *= heaps > starts[cells]
-    right *= heaps + 1 < starts[cells + 1]
-    rivals = np.maximum(left, right)
-    # A real peak has shoulders, which a heap has not.
-    shoulders = (left + right).sum()
-    beyond = (_counts(tally, heaps - 2) + _counts(tally, heaps + 2)).sum()
-    # In a discrete column, such as ratings with half stars, only strays are pooled.
-    lead = 1.0 if tally.values.size > FEW_VALUES else 10.0
-
-    # Cells too thin to show a heap have no vote. Roots keep one atom from deciding.
-    totals = np.diff(tally.below[starts]) / tally.unit
-    votes = np.sqrt(totals) * (totals * own.sum() > _VISIBLE_HEAP * tally.n_effective)
-    slant = np.abs(left - right) * (heaps > 0) * (heaps < tally.values.size - 1)
-    others = np.setdiff1d(heavy, heaps, assume_unique=True)
-    runner_up = np.zeros(totals.size)
-    np.maximum.at(
-        runner_up, starts.searchsorted(others, "right") - 1, _counts(tally, others)
-    )
-    heaped = cells[(own - rivals > slant) & (own > _HEAP_LEAD * runner_up[cells])]
-    # One cell may hold an atom, such as an imputed mean; ratios have several.
-    beaten = votes[cells[runner_up[cells] > own + 2 * np.sqrt(own)]]
-    if beaten.size > 1 and beaten.sum() > 0.1 * votes.sum():
-        return heaps[:0], own[:0]
-    only_strays = own.sum() > _NEARLY_ALL * tally.n_effective
-    n_heaped = np.count_nonzero(votes[heaped])
-    votes *= np.diff(starts) > 1  # a lone value says nothing of finer ones
-    if (
-        n_heaped < (_FEWEST_WITH_STRAYS if only_strays else _FEWEST_HEAPS)
-        or shoulders == 0
-        or shoulders > 1.2 * beyond + 4 * np.sqrt(shoulders)
-        or votes[heaped].sum() < _HEAPED_CELLS * votes.sum()
-        or own.sum() < lead * rivals.sum() + 5 * np.sqrt(rivals.sum())
-    ):
-        return heaps[:0], own[:0]
-    level = np.maximum((left + right) / 2, 1)
-    return heaps, np.maximum(own - level, 0)
+    shoulders = rest @ (distances < 0.25) / n_others - 0.5
+    band = band_width(1 / (1 / n_own + 1 / n_others), np.inf)
+    return np.abs(apart).max(initial=shoulders) < band
 
 
-def _wobbly_grid(tally: Tally, members: np.ndarray, gap: float) -> Grid | None:
-    """Recover a grid that was rounded again, such as minutes as hours to two decimals.
+def _fit_grid(run: np.ndarray, points: np.ndarray) -> Grid:
+    """Fit a line to a run, and widen it as fast as it can number further points."""
+    numbers = np.arange(run.size) - run.size // 2
+    while True:
+        centred = numbers - numbers.mean()
+        step = centred @ (run - run[0]) / (centred @ centred)
+        grid = Grid(run.mean() - step * numbers.mean(), step)
+        wider = points[np.abs(points - grid.origin) < 2 * np.ptp(run)]
+        if wider.size <= run.size:
+            return grid
+        run, numbers = wider, grid.nearest(wider)
 
-    Its gaps have two sizes, in so regular a mixture that the points stay near a line.
+
+def _one_value_a_cell(values: np.ndarray, counts: np.ndarray, grid: Grid) -> bool:
+    """Tell whether the values, but for a few strays, each have their own grid point."""
+    near = counts * (grid.distances(values) < 1 / 3)
+    own = np.maximum.reduceat(near, _run_starts(grid.nearest(values)))
+    return _nearly_all(own, counts)
+
+
+def _without_strays(tally: Tally, counts: np.ndarray) -> Tally:
+    """Give a few rare values to the heavy ones around them, if that bares a grid.
+
+    The grid may be uneven, as with significant digits.
     """
-    values, gaps = tally.values, np.diff(tally.values[members])
-    masses = np.diff(tally.below[members[0] : members[-1] + 2])
-    own = masses[members - members[0]]
-    masses[members - members[0]] = 0
-    between = np.maximum.reduceat(masses, members - members[0])[:-1]
-    links = (4 * between < np.minimum(own[:-1], own[1:])) & (gaps < 2.05 * gap)
-    run = values[members[_longest_run(links & (gap < 2.05 * gaps))]]
-    if run.size < _FEWEST_IN_A_WOBBLY_RUN:
-        return None
-    gaps = np.diff(run)
-    wobble = np.ptp(gaps)
-    wide, narrow = (
-        np.abs(gaps - size) < 0.1 * wobble for size in (gaps.max(), gaps.min())
-    )
-    if wobble < _TOLERANCE * gap or min(wide.sum(), narrow.sum()) < 2:
-        return None
-    grid = _fit_line(np.arange(run.size) - run.size // 2, run)
-    if (
-        not (wide | narrow).all()
-        or np.ptp(grid.offsets(run)) * grid.step > 1.2 * wobble
-    ):
-        return None
-
-    # Widen the fit by stages, so that the step is sharp enough to count the next cells.
-    points = values[_heavy_values(tally.below, max(own.min() * 0.999, tally.unit))]
-    reach = run[-1] - run[0]
-    for _ in range(12):
-        inside = points[np.abs(points - grid.origin) < reach]
-        grid, reach = _fit_line(grid.nearest(inside), inside), 2 * reach
-        if inside.size == points.size:
-            break
-    shared = np.count_nonzero(np.diff(grid.nearest(points)) == 0)
-    return grid if shared <= 0.02 * points.size and grid.step > tally.step else None
-
-
-def _fit_line(numbers: np.ndarray, points: np.ndarray) -> Grid:
-    centred = numbers - numbers.mean()
-    step = centred @ (points - points[0]) / (centred @ centred)
-    return Grid(points.mean() - step * numbers.mean(), step)
-
-
-def _without_strays(tally: Tally) -> Tally:
-    """Give rare values to the far heavier ones around them, as on an uneven grid."""
-    values, below = tally.values, tally.below
-    heavy = _heavy_values(below, HEAVY * tally.unit)
-    if not _FEWEST_HEAPS <= heavy.size < values.size:
+    values, is_heavy = tally.values, counts > HEAVY
+    if tally.step or is_heavy.all() or not _nearly_all(counts[is_heavy], counts):
         return tally
-    own = below[heavy + 1] - below[heavy]
-    if 2 * own.sum() < below[-1]:
-        return tally
-    between = below[heavy[1:]] - below[heavy[:-1] + 1]
-    swallowed = 2 * between < np.minimum(own[:-1], own[1:])
-    kept = np.ones(values.size, dtype=bool)
-    kept[heavy[0] : heavy[-1]] = np.repeat(~swallowed, np.diff(heavy))
-    kept[heavy] = True
-    points = values[kept]
-    starts = values.searchsorted(points[:-1] + np.diff(points) / 2, side="right")
-    starts = np.minimum(starts, np.flatnonzero(kept)[1:])
-    below = np.concatenate(([0.0], below[starts], below[-1:]))
-    return tally._replace(values=points, below=below)
-
-
-@kernel
-def _replication(values: np.ndarray, below: np.ndarray) -> float:
-    """Measure the weight of one independent observation.
-
-    On a grid, ties come from rounding and each one counts. Off a grid they are
-    copies (weights, resampling, joins), which say nothing new about the shape. A few
-    values far heavier than the rest are atoms, and have no say.
-    """
-    heaviest = np.zeros(_MOST_ATOMS + 1)  # rising
-    for i in range(values.size):
-        mass = below[i + 1] - below[i]
-        if mass > heaviest[0]:
-            slot = 0
-            while slot < _MOST_ATOMS and mass > heaviest[slot + 1]:
-                heaviest[slot] = heaviest[slot + 1]
-                slot += 1
-            heaviest[slot] = mass
-
-    atom = 4 * heaviest[0]
-    total = on_grid = squares = cubes = 0.0
-    inner, left, right = values[1:-1], values[:-2], values[2:]
-    start, stop = below[1:-2], below[2:-1]
-    for i in range(inner.size):
-        mass = stop[i] - start[i]
-        mass *= mass <= atom
-        before, after = inner[i] - left[i], right[i] - inner[i]
-        on_grid += mass * (max(before, after) < 1.5 * min(before, after))
-        total += mass
-        squares += mass * mass
-        cubes += mass * mass * mass
-    # This ratio is above Kish's, so that one heavy copy does not look like a peak.
-    return 0.0 if on_grid >= 0.6 * total else cubes / squares
+    points = values[is_heavy]
+    nearest = points[(points[:-1] + np.diff(points) / 2).searchsorted(values)]
+    inside = (points[0] < values) & (values < points[-1])
+    tidy = _moved(tally, np.where(inside, nearest, values), 0.0)
+    return tidy if points.size > FEW_VALUES and dispersion(tidy) < HEAVY else tally

@@ -175,7 +175,7 @@ def _continues_grid(tally: Tally, i: int, side: int, gap: float) -> bool:
 
 
 @inlined
-def _position(tally: Tally, cut: int) -> float:
+def position(tally: Tally, cut: int) -> float:
     """Place a cut on the axis."""
     values, step = tally.values, tally.step
     i, last = cut >> 1, values.size - 1
@@ -220,7 +220,7 @@ def locate(tally: Tally, cuts: np.ndarray) -> tuple[np.ndarray, ...]:
     edges, below = np.empty(cuts.size), np.empty(cuts.size)
     size = 0
     for cut in cuts:
-        edge = _position(tally, cut)
+        edge = position(tally, cut)
         if size == 0 or edge > edges[size - 1]:
             kept[size], edges[size] = cut, edge
             size += 1
@@ -234,9 +234,9 @@ def settle(tally: Tally, edge: float) -> float:
     values, step = tally.values, tally.step
     i = rank(values, edge)
     if is_heavy(tally, i - 1):
-        edge = max(edge, _position(tally, 2 * i - 1))
+        edge = max(edge, position(tally, 2 * i - 1))
     if is_heavy(tally, i):
-        edge = min(edge, _position(tally, 2 * i))
+        edge = min(edge, position(tally, 2 * i))
     if step == 0:
         return edge
     origin = values[max(i - 1, 0)]
