@@ -45,9 +45,8 @@ _HANDICAPS = {
     "spikes and slab": 1.5,
     "spline": 0.3,
 }
-# Shapes within this many nats of the best are averaged, with softened odds.
+# Shapes within this many nats of the best are averaged.
 _WINDOW = 4.0
-_TEMPERATURE = 1.5
 
 
 class Effort(NamedTuple):
@@ -300,7 +299,7 @@ class _Search:
             for candidate in {each.family: each for each in ranked}.values()
             if candidate.score >= self.bar(candidate.family, candidate.n_parameters)
         ]
-        odds = np.exp([(each.score - best.score) / _TEMPERATURE for each in kept])
+        odds = np.exp([each.score - best.score for each in kept])
         shapes = [each.shape for each in kept]
         prior = blend(list(zip(odds / odds.sum(), shapes, strict=True)), n_cells)
         return Selection(prior, best.family, best.n_iter, best.converged)
