@@ -124,9 +124,6 @@ class _Search:
         # Between AIC's 1 and BIC's log(n) / 2, which overcharges for parameters
         # that few flips barely determine.
         self.penalty = max(2.0, 0.3 * np.log(n_coins))
-        # A wrong choice costs a few nats in all, which is much for each of a few
-        # coins: so they need stronger evidence to leave the Beta.
-        self.fee = 6 / (1 + (n_coins / 2000) ** 2)
         self.candidates: list[_Candidate] = []
 
         grid, most_flips = candidate_angles(tallies, 400)
@@ -145,8 +142,7 @@ class _Search:
         return max(self.candidates, key=lambda candidate: candidate.score)
 
     def cost(self, family: str, n_parameters: int) -> float:
-        fee = self.fee * (family != "beta")
-        return self.penalty * (n_parameters + _HANDICAPS[family]) + fee
+        return self.penalty * (n_parameters + _HANDICAPS[family])
 
     def bar(self, family: str, n_parameters: int) -> float:
         """Return the score that a shape needs, to count in the average.
@@ -281,7 +277,7 @@ class _Search:
 
     def fit_spline(self, beta: _Candidate) -> None:
         assert isinstance(beta.shape, Betas)
-        is_settled = self.ceiling - beta.log_likelihood < 2 * self.penalty + self.fee
+        is_settled = self.ceiling - beta.log_likelihood < 2 * self.penalty
         if is_settled or beta.shape.is_spike[0]:
             return
         fit = fit_spline(
