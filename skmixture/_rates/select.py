@@ -34,17 +34,6 @@ from skmixture._rates.tallies import (
 _MAX_SPIKES = 64
 _MAX_BETAS = 12
 _N_WITNESSES = 1000
-# Added to each family's count of parameters. A flexible family can often imitate
-# spikes with one parameter fewer, and is then much further from them than they
-# would be from it.
-_HANDICAPS = {
-    "beta": 0.0,
-    "spikes": 0.0,
-    "equal bumps": 1.0,
-    "bumps": 1.0,
-    "spikes and slab": 1.5,
-    "spline": 0.3,
-}
 # Shapes within this many nats of the best are averaged.
 _WINDOW = 4.0
 
@@ -141,9 +130,6 @@ class _Search:
     def best(self) -> _Candidate:
         return max(self.candidates, key=lambda candidate: candidate.score)
 
-    def cost(self, family: str, n_parameters: int) -> float:
-        return self.penalty * (n_parameters + _HANDICAPS[family])
-
     def bar(self, family: str, n_parameters: int) -> float:
         """Return the score that a shape needs, to count in the average.
 
@@ -160,7 +146,7 @@ class _Search:
 
     def needed(self, family: str, n_parameters: int) -> float:
         """Return the log-likelihood that a shape needs, to count."""
-        return self.bar(family, n_parameters) + self.cost(family, n_parameters)
+        return self.bar(family, n_parameters) + self.penalty * n_parameters
 
     def attempt(
         self, family: str, n_parameters: int, start: Callable[[], Betas]
@@ -180,7 +166,7 @@ class _Search:
         sizes[sizes > narrowest] = np.inf if self.allow_spikes else narrowest
         # A spike at 0 or 1 has no place to pay for.
         at_ends = np.sum(np.isinf(sizes) & (np.abs(fit.betas.log_odds) >= MAX_LOG_ODDS))
-        score = fit.log_likelihood - self.cost(family, fit.n_parameters - at_ends)
+        score = fit.log_likelihood - self.penalty * (fit.n_parameters - at_ends)
         candidate = _Candidate(family, *fit[:3], score, *fit[3:])
         if fit.log_likelihood > needed > -np.inf and self.is_refuted(fit.betas):
             candidate = candidate._replace(log_likelihood=-np.inf, score=-np.inf)
@@ -283,7 +269,7 @@ class _Search:
         fit = fit_spline(
             self.tallies, beta.shape, beta.log_likelihood, self.tol, self.max_iter
         )
-        score = fit.log_evidence - self.cost("spline", 2)
+        score = fit.log_evidence - 2 * self.penalty
         self.add(_Candidate("spline", *fit[:2], 2, score, *fit[2:]))
 
     def average(self, n_cells: int) -> Selection:
