@@ -579,7 +579,7 @@ def random_column(rng):
 
 
 @both_solvers
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", [0, 1, 49, 123])  # the last two tie noisy zeros
 def test_any_column_gives_its_own_counts_in_rising_bins(seed, solver):
     rng = np.random.default_rng(seed)
     for _ in range(150):

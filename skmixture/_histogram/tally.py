@@ -100,7 +100,8 @@ def _merge_zeros(values: np.ndarray) -> None:
         far_low, low, high, far_high = values.searchsorted(scale * _AROUND_ZERO)
         # Data that really span so many decades have values in between.
         if high - low > 1 and far_low == low and far_high == high:
-            values[low:high] = values[high - 1 if low else 0]  # the range must stay
+            inside = low and high < values.size  # otherwise, the range must stay
+            values[low:high] = 0.0 if inside else values[-1 if low else 0]
 
 
 @kernel
@@ -235,7 +236,7 @@ def settle(tally: Tally, edge: float) -> float:
     i = rank(values, edge)
     if is_heavy(tally, i - 1):
         edge = max(edge, position(tally, 2 * i - 1))
-    if is_heavy(tally, i):
+    if is_heavy(tally, i) or values[min(i, values.size - 1)] == edge:
         edge = min(edge, position(tally, 2 * i))
     if step == 0:
         return edge
