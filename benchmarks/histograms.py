@@ -1,25 +1,23 @@
 """Accuracy and speed of automatic histograms, against khisto, astropy and numpy.
 
-Run as ``python -m benchmarks.histograms [DATA_FOLDER]``, with the environment
-activated: khisto runs a program that it installs there. The folder's ``1d_*.csv``
-files are drawn.
+Run as ``python -m benchmarks.histograms [accuracy | speed]``, with the environment
+activated: khisto runs a program that it installs there. Peers' histograms are cached
+in the results folder. `benchmarks.real_columns` has the figures on real data.
 """
 
 import sys
 from functools import partial
-from pathlib import Path
 
 import khisto
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from astropy.stats import bayesian_blocks
+from joblib import Memory
 from scipy import stats
 from sklearn.preprocessing import KBinsDiscretizer
 
-from benchmarks._report import geometric_mean, report, save_figure, timed
+from benchmarks._report import RESULTS, geometric_mean, report, timed
 from skmixture import VariableWidthHistogram, histogram
-from skmixture.plot import HistogramDisplay
 
 N_SEEDS = {10**3: 16, 10**4: 4, 10**5: 2, 10**6: 1}
 FIRST_SEED = 1000  # the solver's constants were set on lower seeds
@@ -31,6 +29,11 @@ METHODS = {
     "numpy": partial(np.histogram, bins="auto", density=True),
 }
 MOST_FOR_BLOCKS = 10**4  # its time is quadratic
+
+
+@Memory(RESULTS / "cache", verbose=0).cache
+def peer_histogram(method, x):
+    return METHODS[method](x)
 
 
 class Mixture:
@@ -101,26 +104,42 @@ def make_truths():
     }
 
 
-def compare(name, truth, size):
-    """Return each method's mean error and median time on the same samples."""
+def errors(name, truth, size, methods):
+    """Return each method's mean error on the same samples."""
     samples = [truth.sample(size, FIRST_SEED + s) for s in range(N_SEEDS[size])]
     row = {"truth": name, "size": size}
-    for method, function in METHODS.items():
+    for method in methods:
         if method == "blocks" and size > MOST_FOR_BLOCKS:
             continue
-        repeats = 5 if method == "auto" else 1
-        runs = [timed(partial(function, x), repeats) for x in samples]
-        row[method] = np.mean([truth.distance(*result) for result, _ in runs])
-        row[f"{method}_ms"] = 1e3 * np.median([seconds for _, seconds in runs])
-    row["sort_ms"] = 1e3 * timed(partial(np.sort, samples[0]), 5)[1]
+        ours = method in ("auto", "merge")
+        function = METHODS[method] if ours else partial(peer_histogram, method)
+        row[method] = np.mean([truth.distance(*function(x)) for x in samples])
     return row
 
 
-def summarise(table):
+def times(name, truth, size):
+    x = truth.sample(size, FIRST_SEED)
+    calls = {
+        "auto": (histogram, 5),
+        "khisto": (khisto.histogram, 1),
+        "sort": (np.sort, 5),
+    }
+    return {"truth": name, "size": size} | {
+        f"{label}_ms": 1e3 * timed(partial(function, x), repeats)[1]
+        for label, (function, repeats) in calls.items()
+    }
+
+
+def summarise(name, figures):
+    report(name, [{"figure": key, "value": value} for key, value in figures.items()])
+
+
+def accuracy(truths):
+    rows = [errors(*item, size, METHODS) for item in truths.items() for size in N_SEEDS]
+    table = report("histograms", rows)
     peers = table[["khisto", "blocks", "numpy"]]
     over_best = table["auto"] / peers.min(axis=1)
     worst = table.loc[over_best.idxmax()]
-    largest = table[table["size"] == max(N_SEEDS)]
     figures = {
         f"error over {peer}'s, geometric mean": geometric_mean(
             (table["auto"] / table[peer]).dropna()
@@ -130,13 +149,27 @@ def summarise(table):
     figures[f"error over the best peer's, worst: {worst['truth']}, {worst['size']}"] = (
         over_best.max()
     )
-    figures["speed-up over khisto, geometric mean"] = geometric_mean(
-        table["khisto_ms"] / table["auto_ms"]
-    )
-    figures["time over numpy.sort's at 1e6, worst"] = max(
-        largest["auto_ms"] / largest["sort_ms"]
-    )
-    return [{"figure": name, "value": value} for name, value in figures.items()]
+    summarise("histograms_summary", figures)
+
+
+def speed(truths):
+    rng = np.random.default_rng(FIRST_SEED)
+    for method in ("auto", "merge", "khisto"):
+        METHODS[method](rng.normal(size=1000))
+    rows = [times(*item, size) for item in truths.items() for size in N_SEEDS]
+    table = report("histograms_times", rows)
+    largest = table[table["size"] == max(N_SEEDS)]
+    figures = {
+        "speed-up over khisto, geometric mean": geometric_mean(
+            table["khisto_ms"] / table["auto_ms"]
+        ),
+        "time over numpy.sort's at 1e6, worst": max(
+            largest["auto_ms"] / largest["sort_ms"]
+        ),
+    }
+    summarise("histograms_speed", figures)
+    report("histograms_scaling", list(scaling(rng)))
+    report("histograms_estimator", list(estimator_calls(rng)))
 
 
 def scaling(rng):
@@ -184,27 +217,6 @@ def estimator_calls(rng):
         yield from rows.values()
 
 
-def draw(paths):
-    figure, axes = plt.subplots(
-        len(paths), figsize=(9, 2.6 * len(paths)), layout="constrained", squeeze=False
-    )
-    for ax, path in zip(axes.flat, paths, strict=True):
-        HistogramDisplay.from_values(pd.read_csv(path).iloc[:, 0], ax=ax)
-    save_figure("histograms", figure)
-
-
-def main(folder=None):
-    rng = np.random.default_rng(FIRST_SEED)
-    for function in METHODS.values():
-        function(rng.normal(size=1000))
-    truths = make_truths()
-    rows = [compare(name, truths[name], size) for name in truths for size in N_SEEDS]
-    report("histograms_summary", summarise(report("histograms", rows)))
-    report("histograms_scaling", list(scaling(rng)))
-    report("histograms_estimator", list(estimator_calls(rng)))
-    if folder and (paths := sorted(Path(folder).glob("1d_*.csv"))):
-        draw(paths)
-
-
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    for part in sys.argv[1:] or ["accuracy", "speed"]:
+        {"accuracy": accuracy, "speed": speed}[part](make_truths())
