@@ -12,7 +12,6 @@ from skmixture._histogram.tally import Tally, locate
 _SWITCH_COST = 7.0  # between flat and sloped pieces, which tend to come in runs
 _SLOPED_END_COST = 4.0
 _CLUSTER_COST = 20.0  # over a piece's count: a few close values may be chance
-_LEAST_COST = 3.5
 _WORTH_A_LOOK = 3.0
 _MOST_FINE_CUTS = 4096
 _MOST_ROUNDS = 7
@@ -73,7 +72,6 @@ def _piece_costs(n: float, n_pieces: float) -> tuple[float, float]:
     """
     log_n = math.log(max(n, 1.0))
     flat = 0.5 * log_n + min(0.7 * log_n, 5.0) - 1.6 * math.log(n_pieces)
-    flat = max(flat, _LEAST_COST)
     return flat, flat + max(0.3 * log_n - 1, 0.5)
 
 
