@@ -16,7 +16,6 @@ _WORTH_A_LOOK = 3.0
 _MOST_FINE_CUTS = 4096
 _MOST_ROUNDS = 7
 _LEAST_GAIN = 0.5  # a piece, for another round
-_MANY_PIECES = 64  # beyond this, zooming takes longer strides
 _FEWEST_FOR_A_SLOPE = 8
 _STEEPEST = 0.9999  # the squared tilt; 1 puts all the mass on one edge
 
@@ -51,8 +50,7 @@ def fit_pieces(tally: Tally) -> Pieces:
         if chosen.size == 2 or score < previous + 1 + _LEAST_GAIN * slopes.size:
             break
         # The ratio varies, so that each round tries new cuts.
-        ratio = (2.5 if slopes.size < _MANY_PIECES else 6.0) + 0.3 * (round_ % 3)
-        cuts = _zoom(cuts[: chosen.size], ratio)
+        cuts = _zoom(cuts[: chosen.size], 2.5 + 0.3 * (round_ % 3))
         if round_ == 0:
             n_pieces = chosen.size - 1
             cuts = _interleave(cuts, coarse)
