@@ -16,7 +16,6 @@ _WORTH_A_LOOK = 3.0
 _MOST_FINE_CUTS = 4096
 _MOST_ROUNDS = 7
 _LEAST_GAIN = 0.5  # a piece, for another round
-_FEWEST_FOR_A_SLOPE = 8
 _STEEPEST = 0.9999  # the squared tilt; 1 puts all the mass on one edge
 
 
@@ -200,10 +199,9 @@ def best_pieces(
             sums[s] += moments[j - 1] + (below[j] - below[j - 1]) * shift
             count, width = below[j] - below[i], edges[j] - edges[i]
             likelihood = flat_likelihood(count, width)
+            tilt = gain = 0.0
             if count > 0:
                 likelihood -= _CLUSTER_COST / max(count, 2)
-            tilt = gain = 0.0
-            if count > _FEWEST_FOR_A_SLOPE:
                 tilt = 2 * sums[s] / (count * width) - 1
                 q = min(tilt * tilt, _STEEPEST)
                 gain = count * (q * (1 / 2 - q * (1 / 20 + q / 15)) - np.log(1 - q))
