@@ -32,7 +32,6 @@ RULES = {
     "runs of slopes": ("pieces", "_SWITCH_COST = _SLOPED_END_COST = 0.0"),
     "sloped end": ("pieces", "_SLOPED_END_COST = _SWITCH_COST"),
     "chance clusters": ("pieces", "_CLUSTER_COST = 0.0"),
-    "least gain": ("pieces", "_LEAST_GAIN = 0.0"),
     "bends": ("partition", "_BEND_SHARE = 0.0"),
     "most bend": ("partition", "_MOST_BEND = 1e100"),
     "equal bins": ("partition", "_equal_bins_if_better = lambda *_: 0"),

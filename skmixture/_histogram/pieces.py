@@ -15,7 +15,6 @@ _CLUSTER_COST = 20.0  # over a piece's count: a few close values may be chance
 _WORTH_A_LOOK = 3.0
 _MOST_FINE_CUTS = 4096
 _MOST_ROUNDS = 7
-_LEAST_GAIN = 0.5  # a piece, for another round
 _STEEPEST = 0.9999  # the squared tilt; 1 puts all the mass on one edge
 
 
@@ -46,7 +45,7 @@ def fit_pieces(tally: Tally) -> Pieces:
             cuts[j], edges[j] = cuts[index], edges[index]
             if j < slopes.size:
                 below[j] = below[chosen[j + 1]] - below[index]
-        if chosen.size == 2 or score < previous + 1 + _LEAST_GAIN * slopes.size:
+        if chosen.size == 2 or score < previous + 1:
             break
         # The ratio varies, so that each round tries new cuts.
         cuts = _zoom(cuts[: chosen.size], 2.5 + 0.3 * (round_ % 3))
