@@ -35,7 +35,6 @@ RULES = {
     "bends": ("partition", "_BEND_SHARE = 0.0"),
     "most bend": ("partition", "_MOST_BEND = 1e100"),
     "equal bins": ("partition", "_equal_bins_if_better = lambda *_: 0"),
-    "extra cost": ("partition", "_EXTRA_BIN_COST = _EQUAL_BIN_COST"),
     "lead over one bin": ("partition", "_LEAD_OVER_ONE_BIN = 0.0"),
     "slope credit": ("partition", "_SLOPE_CREDIT = 0.0"),
     "cut credit": ("partition", "_CUT_CREDIT = 0.0"),

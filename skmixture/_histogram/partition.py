@@ -17,11 +17,9 @@ _BEND_SHARE = 0.4
 _MOST_BEND = 4.0
 # The numbers of equal bins that are tried.
 _EQUAL_SIZES = np.array([*range(1, 33), 36, 40, 45, 50, 57, 64, 72, 80, 90, 100, 120])
-# In units of log n nats, set by simulation: the cost of an equal bin when it competes
-# with the pilot and when only the number is in question, the lead needed over one
-# bin, and what the pilot's bins are better than its score says.
+# In units of log n nats, set by simulation: the cost of an equal bin, the lead needed
+# over one bin, and what the pilot's bins are better than its score says.
 _EQUAL_BIN_COST = 0.26
-_EXTRA_BIN_COST = 0.22
 _LEAD_OVER_ONE_BIN = 0.5
 _SLOPE_CREDIT = 0.85
 _CUT_CREDIT = 0.15
@@ -59,7 +57,7 @@ def _equal_bins_if_better(tally: Tally, pieces: Pieces, low: float, high: float)
     credit += _CUT_CREDIT * (pieces.slopes.size - 1)
     to_beat = max(pieces.score / log_n + credit, scores[0] + _LEAD_OVER_ONE_BIN)
     if best >= 2 and scores[best] > to_beat:
-        return int(sizes[(likelihoods - _EXTRA_BIN_COST * n_cuts).argmax()])
+        return int(sizes[best])
     if 25 <= n < _SMALL_SAMPLE and pieces.slopes.tolist() == [0]:
         # Few values cannot tell flat from humped, and few real columns are flat. So
         # five to seven bins need to gain little more than chance, half a nat a cut.
