@@ -40,7 +40,6 @@ RULES = {
     "cut credit": ("partition", "_CUT_CREDIT = 0.0"),
     "small samples": ("partition", "_SMALL_SAMPLE = 0"),
     "width ratio": ("jumps", "_JUMP_WIDTH_RATIO = np.inf"),
-    "fewest to join": ("jumps", "_FEWEST_TO_JOIN = 1e-9"),
     "sharp ends": ("jumps", "_FEWEST_AT_A_SHARP_END = 1e-9"),
     "temper": ("jumps", "_TEMPER = 1.0"),
     "round numbers": ("jumps", "_ROUND_PRIOR = 0.0"),

@@ -12,7 +12,6 @@ from skmixture._histogram.tally import Tally, is_heavy, rank, settle
 
 _JUMP_CHI_SQUARE = 20.0
 _JUMP_WIDTH_RATIO = 10.0
-_FEWEST_TO_JOIN = 8
 _FEWEST_AT_A_SHARP_END = 20
 _GRID_SIZE = 96
 _TEMPER = 0.7  # the levels on each side were fitted too
@@ -37,7 +36,7 @@ def place_jumps(tally: Tally, pieces: Pieces) -> tuple[np.ndarray, np.ndarray]:
         is_clear = (
             a == b
             or (slopes[a] == 0 and slopes[b] == 0)
-            or min(counts[a], counts[b]) < _FEWEST_TO_JOIN
+            or min(counts[a], counts[b]) == 0
             or np.log(left / right) ** 2 > _JUMP_CHI_SQUARE * variance
         )
         is_jump[j] = is_clear or max(ratio, 1 / ratio) > _JUMP_WIDTH_RATIO
