@@ -41,7 +41,6 @@ RULES = {
     "small samples": ("partition", "_SMALL_SAMPLE = 0"),
     "width ratio": ("jumps", "_JUMP_WIDTH_RATIO = np.inf"),
     "sharp ends": ("jumps", "_FEWEST_AT_A_SHARP_END = 1e-9"),
-    "temper": ("jumps", "_TEMPER = 1.0"),
     "round numbers": ("jumps", "_ROUND_PRIOR = 0.0"),
 }
 

@@ -14,7 +14,6 @@ _JUMP_CHI_SQUARE = 20.0
 _JUMP_WIDTH_RATIO = 10.0
 _FEWEST_AT_A_SHARP_END = 20
 _GRID_SIZE = 96
-_TEMPER = 0.7  # the levels on each side were fitted too
 _ROUND_PRIOR = 0.2  # of each family of round numbers, against 1 for all others
 
 
@@ -96,9 +95,8 @@ def _place(
         fall = 10 + abs(log_ratio)
         back = min(0.45, fall / max(left * log_ratio - left + right, 1e-9))
         forward = min(0.45 / ratio, fall / max(left - right - right * log_ratio, 1e-9))
-    temper = 1.0 if is_end else _TEMPER
     low, high = edge - back * width, edge + forward * width
-    log_ratio, drift = temper * log_ratio, temper * (left - right) / width
+    drift = (left - right) / width
 
     spacing = (high - low) / _GRID_SIZE
     cumulative = np.empty(_GRID_SIZE)
