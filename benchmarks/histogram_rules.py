@@ -37,7 +37,6 @@ RULES = {
     "equal bins": ("partition", "_equal_bins_if_better = lambda *_: 0"),
     "lead over one bin": ("partition", "_LEAD_OVER_ONE_BIN = 0.0"),
     "slope credit": ("partition", "_SLOPE_CREDIT = 0.0"),
-    "cut credit": ("partition", "_CUT_CREDIT = 0.0"),
     "small samples": ("partition", "_SMALL_SAMPLE = 0"),
     "width ratio": ("jumps", "_JUMP_WIDTH_RATIO = np.inf"),
     "sharp ends": ("jumps", "_FEWEST_AT_A_SHARP_END = 1e-9"),

@@ -22,7 +22,6 @@ _EQUAL_SIZES = np.array([*range(1, 33), 36, 40, 45, 50, 57, 64, 72, 80, 90, 100,
 _EQUAL_BIN_COST = 0.26
 _LEAD_OVER_ONE_BIN = 0.5
 _SLOPE_CREDIT = 0.85
-_CUT_CREDIT = 0.15
 _SMALL_SAMPLE = 100
 
 
@@ -54,7 +53,6 @@ def _equal_bins_if_better(tally: Tally, pieces: Pieces, low: float, high: float)
     scores = likelihoods - _EQUAL_BIN_COST * n_cuts
     best = scores.argmax()
     credit = _SLOPE_CREDIT * np.count_nonzero(pieces.slopes)
-    credit += _CUT_CREDIT * (pieces.slopes.size - 1)
     to_beat = max(pieces.score / log_n + credit, scores[0] + _LEAD_OVER_ONE_BIN)
     if best >= 2 and scores[best] > to_beat:
         return int(sizes[best])
