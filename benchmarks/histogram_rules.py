@@ -26,9 +26,12 @@ RULES = {
     "dispersion": ("model", "dispersion = lambda tally: 1.0"),
     "atoms aside": ("dispersion", "_ATOM_LEAD = 1e100"),
     "heaped grids": ("rounding", "_is_heaped = lambda *_: False"),
-    "converted grids": ("rounding", "_FEWEST_CONVERTED = np.inf"),
-    "strays": ("rounding", "_without_strays = lambda tally, counts: tally"),
-    "continues": ("tally", "_continues_grid = inlined(lambda a,b,c,d: False)"),
+    "converted grids": ("rounding", "_fit_grid = lambda *_: Grid(0.0, np.nan)"),
+    "strays": ("rounding", "dispersion = lambda tally: np.inf"),
+    "coarsening grids": (
+        "tally",
+        "_continues_grid = inlined(lambda tally, i, side, gap: False)",
+    ),
     "runs of slopes": ("pieces", "_SWITCH_COST = _SLOPED_END_COST = 0.0"),
     "sloped end": ("pieces", "_SLOPED_END_COST = _SWITCH_COST"),
     "chance clusters": ("pieces", "_CLUSTER_COST = 0.0"),
@@ -102,6 +105,9 @@ def measure():
         )
         for kind, group in cases.items()
     }
+    rng = np.random.default_rng(0)
+    humps = rng.normal(size=(200, 50)) + rng.choice([-2, 2], (200, 50))
+    figures["humps drawn flat"] = np.mean([histogram(x)[0].size == 1 for x in humps])
     judged = [judge(histogram, x) for x in columns]
     for key in "to_other_half", "bins":
         figures[f"real {key}"] = geometric_mean([row[key] for row in judged])

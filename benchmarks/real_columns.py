@@ -35,8 +35,9 @@ TARGETS = {
         wooldridge/alcohol:abuse MASS/Pima.te:type MASS/biopsy:class
         AER/SwissLabor:participation modeldata/attrition:Attrition ISLR/OJ:Purchase
         carData/Mroz:wc dslabs/brca:y MASS/birthwt:smoke""",
-    "held out": """AER/CollegeDistance:income AER/CPS1988:parttime AER/DoctorVisits:private
-        AER/PSID7682:union carData/SLID:sex causaldata/thornton_hiv:got DAAG/dengue:NoYes
+    "held out": """AER/CollegeDistance:income AER/CPS1988:parttime
+        AER/DoctorVisits:private AER/PSID7682:union carData/SLID:sex
+        causaldata/thornton_hiv:got DAAG/dengue:NoYes
         Ecdat/VietNamH:urban Ecdat/Workinghours:owned ISLR/Caravan:Purchase
         ISLR/College:Private ISLR/Default:default modeldata/ames:Central_Air
         modeldata/stackoverflow:Remote mosaicData/TenMileRace:sex mlmRev/Hsb82:sector

@@ -215,7 +215,7 @@ def test_ratios_of_small_counts_are_not_rounding(rng):
     trials = rng.integers(1, 20, 20_000)
     x = rng.binomial(trials, 0.4) / trials
     fitted = histogram(x)
-    assert stray(*fitted, x) <= 0.03
+    assert stray(*fitted, x) <= 0.025
     assert all(has_own_bin(*fitted, x, atom) for atom in (0, 1 / 3, 1 / 2))
 
 
@@ -482,7 +482,7 @@ def regional_rates(rng):
 def test_heaped_columns_stay_in_the_band_and_above_zero(rng, make, solver):
     x = make(rng)
     density, edges = histogram(x, solver=solver)
-    assert stray(density, edges, x) <= 0.03
+    assert stray(density, edges, x) <= 0.025
     assert edges[0] >= -np.diff(np.unique(x)).min() / 2
     assert solver == "merge" or 4 <= density.size < 40
 

@@ -14,14 +14,14 @@ from skmixture._histogram.tally import Tally, position, rank
 
 _LEVEL = 0.01
 # Ties that look like copies or heaps may be real, so they widen the band only this far.
-WIDEST_FOR_TIES = 0.03
+_WIDEST_FOR_TIES = 0.025
 _BLOCK = 16  # values that are cleared at one look
 
 
 def band_width(n_rows: float, dispersion: float) -> float:
     """Return the half-width of the band, for counts of this dispersion."""
     width = math.sqrt(math.log(2 / _LEVEL) / (2 * n_rows))
-    return max(width, min(width * math.sqrt(dispersion), WIDEST_FOR_TIES))
+    return max(width, min(width * math.sqrt(dispersion), _WIDEST_FOR_TIES))
 
 
 @kernel
@@ -56,4 +56,4 @@ def keep_in_band(tally: Tally, edges: np.ndarray, tolerance: float) -> np.ndarra
             out[waiting] = split
         else:
             out[size], size, waiting, start = right, size + 1, waiting + 1, stop
-    return out[:size].copy()
+    return out[:size]

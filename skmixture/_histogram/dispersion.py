@@ -10,8 +10,8 @@ from skmixture._histogram.tally import FEW_VALUES, Tally
 
 # An atom stands out far more than the value with this many ahead of it.
 _MOST_ATOMS = 10
-_ATOM_LEAD = 4.0
-_MOST_VALUES = 32768
+_ATOM_LEAD = 2.0
+_MOST_VALUES = 16384
 
 
 def dispersion(tally: Tally) -> float:
@@ -27,7 +27,7 @@ def dispersion(tally: Tally) -> float:
     left, own, right = ((below[j + 1] - below[j]) / unit for j in (i - 1, i, i + 1))
     before, after = values[i] - values[i - 1], values[i + 1] - values[i]
     even = (before < 1.5 * after) & (after < 1.5 * before)
-    even &= step > 0 or 2 * own @ even > own.sum()  # a few are so by chance
+    even &= step > 0 or 2 * own[even].sum() > own.sum()  # a few are so by chance
     beside = left * (even | (before < 1.5 * step))
     beside += right * (even | (after < 1.5 * step))
     residuals = np.abs(own - beside / 2)
@@ -35,4 +35,4 @@ def dispersion(tally: Tally) -> float:
     own, beside, residuals = own[ordinary], beside[ordinary], residuals[ordinary]
     pearson = residuals**2 / np.maximum(own + beside / 4, 1)
     # Weighed to the heavy counts, so that none of them looks like a peak.
-    return max(float(own**2 @ pearson / max(own @ own, 1)), 1.0)
+    return max(float((own**2 * pearson).sum() / max((own**2).sum(), 1)), 1.0)

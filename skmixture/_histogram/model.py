@@ -169,7 +169,7 @@ def _fit_edges(
     edges = keep_in_band(rounded, edges, tolerance)
     if solver == "auto" and (n_pieces or epsilon):
         edges = coarsen(edges, bin_masses(tally, edges), n_pieces or math.inf, epsilon)
-    return edges, tally.n_effective
+    return edges.copy(), tally.n_effective  # not a view of a kernel's buffer
 
 
 def _fit_ends(edges: np.ndarray, values: np.ndarray, origin: float) -> np.ndarray:
@@ -183,4 +183,4 @@ def _fit_ends(edges: np.ndarray, values: np.ndarray, origin: float) -> np.ndarra
         return edges
     reach = 0.0 if low and high else np.diff(values).min(initial=np.inf) / 2
     floor, ceiling = -reach if low >= 0 else None, reach if high <= 0 else None
-    return np.unique(edges.clip(floor, ceiling))
+    return np.unique(edges.clip(floor, ceiling)) + 0.0

@@ -1,5 +1,7 @@
 """Codes for a classifier: groups of about equal weight that never erase a column."""
 
+import math
+
 import numpy as np
 
 from skmixture._histogram.tally import Tally
@@ -14,15 +16,16 @@ def quantile_cuts(tally: Tally, n_effective: float, most: int | None) -> np.ndar
     given, the groups are fifths, cut finer with the cube root of the sample size.
     """
     values, below = tally.values, tally.below
-    n_groups = most or _FEWEST_CODES * max(1, int(np.cbrt(n_effective) / 10))
+    n_groups = most or _FEWEST_CODES * max(1, int(math.cbrt(n_effective) / 10))
     if n_groups >= values.size:
         starts = np.arange(1, values.size)
     else:
         share = below[-1] / n_groups
         at = below.searchsorted(share * np.arange(1, n_groups), side="right") - 1
         heavy = at[below[at + 1] - below[at] >= share]
-        starts = np.union1d(at, heavy + 1)
-        starts = starts[(starts > 0) & (starts < values.size)]
+        starts = np.array(
+            sorted({*at.tolist(), *(heavy + 1).tolist()} - {0, values.size}), int
+        )
     while most and starts.size >= most:
         ends = np.concatenate(([0.0], below[starts], below[-1:]))
         starts = np.delete(starts, (ends[2:] - ends[:-2]).argmin())
