@@ -25,6 +25,7 @@ RULES = {
     "band": ("model", "keep_in_band = lambda tally, edges, tolerance: edges"),
     "dispersion": ("model", "dispersion = lambda tally: 1.0"),
     "atoms aside": ("dispersion", "_ATOM_LEAD = 1e100"),
+    "float32 noise": ("rounding", "_without_noise = lambda tally: tally"),
     "heaped grids": ("rounding", "_is_heaped = lambda *_: False"),
     "converted grids": ("rounding", "_fit_grid = lambda *_: Grid(0.0, np.nan)"),
     "strays": ("rounding", "dispersion = lambda tally: np.inf"),
@@ -54,6 +55,8 @@ def spoil(x, rng):
     digits = np.array([float(f"{value:.2g}") for value in x])
     yield np.where(rng.random(x.size) < 0.5, x, whole)
     yield (whole / unit * 2.54).round() / 2.54 * unit
+    offsets = rng.uniform(0, 1, x.size)
+    yield np.float32(x.round(3) + offsets) - np.float32(offsets)
     yield digits
     yield np.where(rare, x, digits)
     yield np.repeat(x[:2000], 10)

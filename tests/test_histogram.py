@@ -191,6 +191,12 @@ def test_converted_and_rounded_again(rng, factor, decimals, strays):
     assert_as_good_as_whole_numbers(x, y, stats.gamma(4, scale=10))
 
 
+def test_differences_of_rounded_float32_make_no_comb(rng):
+    before, rain = rng.uniform(0, 20, 5000).round(2), rng.gamma(2, 8, 5000).round(2)
+    x = np.float32(before + rain) - np.float32(before)
+    assert distance(*histogram(x), stats.gamma(2, scale=8)) < 0.05
+
+
 def test_strays_on_an_uneven_grid(rng):
     x = rng.lognormal(size=20_000)
     y = np.array([float(f"{value:.2g}") for value in x])

@@ -23,6 +23,7 @@ def headless():
         (normal, ("linear", "linear")),
         ([3.0], ("linear", "linear")),
         (np.maximum(normal, 0), ("linear", "log")),
+        (np.where(cauchy > 2.5, cauchy % 3 + 3, 0), ("linear", "log")),
         (cauchy, ("symlog", "log")),
         (1 + np.abs(cauchy), ("log", "log")),
         (5000 + cauchy, ("function", "log")),

@@ -182,5 +182,5 @@ def _fit_ends(edges: np.ndarray, values: np.ndarray, origin: float) -> np.ndarra
     if origin or not (edges[0] < 0 <= low or high <= 0 < edges[-1]):
         return edges
     reach = 0.0 if low and high else np.diff(values).min(initial=np.inf) / 2
-    floor, ceiling = -reach if low >= 0 else None, reach if high <= 0 else None
-    return np.unique(edges.clip(floor, ceiling)) + 0.0
+    floor, ceiling = -reach if low >= 0 else -np.inf, reach if high <= 0 else np.inf
+    return np.unique(edges.clip(floor, ceiling)) + 0.0  # and no negative zero

@@ -32,7 +32,7 @@ def read_rounding(tally: Tally) -> Tally:
     """Round all values as coarsely as a fair sample of them were."""
     if tally.n_effective < tally.values.size + _FEWEST_HEAPS * HEAVY:
         return tally
-    pooled = tally
+    pooled = tally = _without_noise(tally)
     # Far outliers may be infinitely many steps away; such a grid passes no test.
     with np.errstate(over="ignore", invalid="ignore"):
         while pooled.values.size > FEW_VALUES:
@@ -47,6 +47,17 @@ def read_rounding(tally: Tally) -> Tally:
                 return pooled._replace(below=np.append(0, counts.cumsum() * tally.unit))
             pooled = _pool(tally, grid)
     return pooled
+
+
+def _without_noise(tally: Tally) -> Tally:
+    """Tie values that float32 arithmetic set apart, if no gap is of middling size."""
+    values = tally.values
+    gaps = values[1:] - values[:-1]
+    noise = 1e-6 * (values[-1 - values.size // 8] - values[values.size // 8])
+    if not 0 < np.sum(gaps < noise) == np.sum(gaps < 30 * noise):
+        return tally
+    firsts = np.where(np.append(True, gaps >= noise), values, -np.inf)
+    return _moved(tally, np.maximum.accumulate(firsts), 0.0)
 
 
 def _rivals(counts: np.ndarray, indices: np.ndarray) -> np.ndarray:

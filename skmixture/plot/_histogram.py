@@ -12,7 +12,7 @@ from skmixture._data.validate import check_number, check_option
 
 # Linear axes fail when the middle 90% of the mass spans less of the range than this,
 _LEAST_BULK_WIDTH = 0.1
-# or when a fifth of the mass lies lower than this share of the tallest bin.
+# or when a tenth of the mass lies lower than this share of the tallest bin.
 _LEAST_BULK_HEIGHT = 0.02
 
 
@@ -150,13 +150,14 @@ class HistogramDisplay:
             long_tails = high - low < _LEAST_BULK_WIDTH * (edges[-1] - edges[0])
             xscale = "log" if long_tails else "linear"
         if yscale == "auto":
-            dwarfed = masses[density < _LEAST_BULK_HEIGHT * density.max()].sum() > 0.2
+            dwarfed = masses[density < _LEAST_BULK_HEIGHT * density.max()].sum() > 0.1
             yscale = "log" if dwarfed or xscale == "log" else "linear"
 
         self.ax_ = plt.subplots()[1] if ax is None else ax
         self.figure_ = self.ax_.figure
         self.ax_.set(ylabel="Density", yscale=yscale)
-        self.ax_.set_xlabel(self.feature_name, parse_math=False)
+        label = "" if self.feature_name is None else self.feature_name
+        self.ax_.set_xlabel(label, parse_math=False)
         if xscale == "log":
             _compress_tails(self.ax_, edges, quartiles, high - low)
         style: dict[str, Any] = {"fill": True, "alpha": 0.7}
