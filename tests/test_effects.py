@@ -22,11 +22,11 @@ TOPICS = make_topics(3, 200)
 
 
 class Known(BaseEstimator):
-    """The true topics, as if fitted to so many words."""
+    """The true topics, as if fitted to so many documents."""
 
-    def fit(self, topics=TOPICS, n_words=1e15):
+    def fit(self, topics=TOPICS, n_documents=1e15):
         self.components_ = np.asarray(topics, float)
-        self.word_counts_ = self.components_ * n_words / len(topics)
+        self.n_documents_ = n_documents
         return self
 
     def transform(self, X):
@@ -111,12 +111,12 @@ def test_clustered_intervals_cover_with_few_groups():
     assert clustered > 0.9 and plain < 0.75
 
 
-def test_topics_from_fewer_words_widen_real_effects_most():
+def test_topics_from_fewer_documents_widen_real_effects_most():
     sure, unsure = (
         topic_effects(
-            Known().fit(n_words=n), X, {"a": SIDE, "b": np.arange(300) // 150}
+            Known().fit(n_documents=n), X, {"a": SIDE, "b": np.arange(300) // 150}
         )
-        for n in (1e15, 300)
+        for n in (1e15, 10)
     )
     ratios = unsure["std_error"] / sure["std_error"]
     assert_allclose(sure["estimate"], unsure["estimate"])

@@ -27,7 +27,9 @@ def read_column(column: Any, name: str, n_rows: int) -> np.ndarray:
     """Return one value a row, none missing, whatever library holds them."""
     values = np.asarray(column, None if hasattr(column, "dtype") else object)
     if values.shape not in [(n_rows,), (n_rows, 1)]:
-        raise ValueError(f"{name} has shape {values.shape}, but X has {n_rows} rows.")
+        raise ValueError(
+            f"{name} has shape {values.shape}, but X has {n_rows} rows. Pass one value for each."
+        )
     values = values.ravel()
     if values.dtype == object:
         missing = np.array([_is_missing(value) for value in values])
@@ -46,16 +48,13 @@ def read_column(column: Any, name: str, n_rows: int) -> np.ndarray:
         if all(isinstance(value, date) for value in values):
             naive = [value.isoformat()[:19] for value in values]  # on the local clock
             return np.array(naive, "datetime64")
-        if any(isinstance(value, Number) for value in values):
-            text = next(value for value in values if not isinstance(value, Number))
-            raise ValueError(f"{name} mixes numbers with values such as {text!r}.")
     return values
 
 
 def read_levels(column: Any, name: str, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the levels that occur, in their stated or sorted order, and row codes."""
     values = read_column(column, name, n_rows)
-    values = values.astype(str) if values.dtype == object else values
+    values = np.array(list(map(str, values))) if values.dtype == object else values
     levels, codes = np.unique(values, return_inverse=True)
     stated = getattr(getattr(column, "dtype", None), "categories", None)
     if not hasattr(stated, "to_list"):  # only pandas' categoricals and polars' enums
@@ -105,6 +104,11 @@ class Covariate:
             raise ValueError(f"{label} is the same in every row; leave it out.")
         stated = hasattr(getattr(column, "dtype", None), "categories")
         if stated or values.dtype.kind not in "biufmM":
+            numeric = np.array([isinstance(value, Number) for value in values])
+            if not stated and numeric.any():
+                raise ValueError(
+                    f"{label} mixes numbers with values such as {values[~numeric][0]!r}."
+                )
             if degrees is not None:
                 raise ValueError(f"{label} is categorical, so it has no spline.")
             levels, codes = read_levels(column, label, n_rows)

@@ -67,10 +67,9 @@ class Effects:
             keys, axis=0, return_index=True, return_inverse=True
         )
         rows = _merge_copies(counts, cells.ravel(), weights)
-        proportions = proportions_of(model, rows.counts)
         if groups is None:
             clusters = np.arange(len(rows.cells))
-            repeats = _independent_copies(rows, proportions, topics_in_use(model)[0])
+            repeats = _independent_copies(model, rows)
         else:
             _, clusters = np.unique(codes[firsts[rows.cells]], return_inverse=True)
             repeats = np.ones(clusters.max() + 1)
@@ -83,7 +82,7 @@ class Effects:
             clusters,
             repeats,
         )
-        self.displacements = displacement_variances(model, rows.counts, proportions)
+        self.displacements = displacement_variances(model, rows.counts)
 
     def rows_at(self, covariate: Covariate, numbers: np.ndarray) -> np.ndarray:
         """Return the terms at some values of one covariate, the rest at their means."""
@@ -141,17 +140,17 @@ def _merge_copies(
     return _Rows(distinct[:, :-1], cells, totals, copies)
 
 
-def _independent_copies(
-    rows: _Rows, proportions: np.ndarray, topics: np.ndarray
-) -> np.ndarray:
+def _independent_copies(model: Any, rows: _Rows) -> np.ndarray:
     """Count a row once, plus as many of its copies as chance would have produced."""
-    keys = np.column_stack([rows.cells, row_sums(rows.counts)])
-    alike = np.unique(keys, axis=0, return_inverse=True)[1].ravel()
-    log_probability = log_likelihoods(rows.counts, proportions, topics.T + 1e-300)
-    probability = np.exp(np.minimum(log_probability + log_orderings(rows.counts), 0))
-    return np.minimum(
-        rows.copies, 1 + np.bincount(alike, rows.copies)[alike] * probability
-    )
+    independent = np.ones(len(rows.copies))
+    if (copied := rows.copies > 1).any():
+        keys = np.column_stack([rows.cells, row_sums(rows.counts)])
+        alike = np.unique(keys, axis=0, return_inverse=True)[1].ravel()
+        draws = np.bincount(alike, rows.copies)[alike[copied]]
+        counts, word_topic = rows.counts[copied], topics_in_use(model)[0].T + 1e-300
+        in_order = log_likelihoods(counts, proportions_of(model, counts), word_topic)
+        independent[copied] += draws * np.exp(in_order + log_orderings(counts))
+    return np.minimum(rows.copies, independent)
 
 
 def topic_effects(

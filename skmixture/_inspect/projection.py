@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from skmixture._inspect.reading import in_use, topics_in_use
+from skmixture._inspect.reading import proportions_of, topics_in_use
 
 _MAX_DOCUMENTS = 5000  # that are read to measure the information in one
 
@@ -34,34 +34,28 @@ def projector(model: Any) -> np.ndarray:
     return np.linalg.solve(gram, ratios.T).T
 
 
-def displacement_variances(
-    model: Any, counts: sparse.csr_array, proportions: np.ndarray
-) -> np.ndarray:
+def displacement_variances(model: Any, counts: sparse.csr_array) -> np.ndarray:
     """Return the variance of how far each fitted topic i lies toward each topic j.
 
     Only such errors, within the span of the topics, carry into projected
-    proportions. The variance is the inverse of the Fisher information in the words
-    that were fitted, measured by the squared scores of these documents.
+    proportions. The variance is the inverse of the Fisher information in the
+    documents that were fitted, measured by the squared scores of these documents.
     """
-    word_topic = np.ascontiguousarray(topics_in_use(model)[0].T)
-    k, n_words = word_topic.shape[1], 0.0
-    information = np.zeros((k, k))
-    for row in range(0, counts.shape[0], 1 + counts.shape[0] // _MAX_DOCUMENTS):
-        entries = slice(*counts.indptr[row : row + 2])
-        values, table = counts.data[entries, None], word_topic[counts.indices[entries]]
-        table = np.maximum(table, 1e-300)
-        responsibilities = table * proportions[row]
+    sample = counts[:: 1 + counts.shape[0] // _MAX_DOCUMENTS]
+    word_topic = np.maximum(topics_in_use(model)[0].T, 1e-300, order="C")
+    words = sample.data[:, None] / getattr(model, "word_size_", 1)
+    information = np.zeros((word_topic.shape[1],) * 2)
+    for row, proportions in enumerate(proportions_of(model, sample)):
+        entries = slice(*sample.indptr[row : row + 2])
+        values, table = words[entries], word_topic[sample.indices[entries]]
+        responsibilities = table * proportions
         responsibilities /= responsibilities.sum(axis=1, keepdims=True)
         # Each word is predicted from the others: judged with itself, it always fits.
-        others = proportions[row] * (values.sum() + 1)
-        others = np.maximum(others - np.minimum(values, 1) * responsibilities, 1e-3)
+        own = np.minimum(values, 1) * responsibilities
+        others = np.maximum(proportions * (values.sum() + 1) - own, 1e-3)
         others *= values / (others * table).sum(axis=1, keepdims=True)
         scores = others.T @ table
         information += (scores - scores.diagonal()[:, None]) ** 2
-        n_words += values.sum()
-    fitted = (
-        model.word_counts_[in_use(model)] if hasattr(model, "word_counts_") else counts
-    )
-    information *= fitted.sum() / n_words
+    information *= getattr(model, "n_documents_", counts.shape[0]) / sample.shape[0]
     np.fill_diagonal(information, np.inf)
     return 1 / (information + 1)  # no topic is further off than the next topic
