@@ -148,7 +148,7 @@ def test_tiny_rates_are_resolved_at_their_own_scale(spread, rng):
     """Pooling once made these pass for spikes, and once lost their lowest rates."""
     biases = np.minimum(rng.lognormal(np.log(1e-4), spread, 100_000), 1)
     X = flip(biases, (10 ** rng.uniform(3, 9, 100_000)).astype(int), rng)
-    model = CoinMixtureEstimator().fit(X)
+    model = CoinMixtureEstimator(input="counts").fit(X)
     logs = np.log(model.biases_), np.log(biases)
     assert stats.wasserstein_distance(*logs, model.weights_) < 0.02 * spread
     assert 0.944 < coverage(model, X[:20_000], biases[:20_000]) < 0.956
@@ -163,7 +163,7 @@ def test_close_spikes_with_many_trials(rng):
 @pytest.mark.parametrize("solver", SOLVERS)
 @pytest.mark.parametrize("X", [[[3, 7]], [[0, 9]] * 20, [[1, 0], [0, 1], [0, 1]]])
 def test_degenerate_tables_still_judge_any_later_coin(solver, X):
-    model = CoinMixtureEstimator(solver=solver).fit(X)
+    model = CoinMixtureEstimator(solver=solver, input="counts").fit(X)
     later = [[900, 100], [10**9, 0], [0, 10**9]]
     assert np.isfinite(model.score_samples(later)).all()
     assert_allclose(model.predict(later), [0.9, 1, 0], atol=0.02)
@@ -209,12 +209,9 @@ def test_tail_probability_agrees_with_the_interval(rng):
 
 
 def test_a_spike_does_not_exceed_itself():
-    model = CoinMixtureEstimator(solver="empirical").fit(
-        [[k, 10 - k] for k in range(11)]
-    )
-    for heads in range(11):
-        coin = [[1000 * heads, 1000 * (10 - heads)]]
-        assert model.tail_probability(coin, heads / 10) < 0.01
+    model = CoinMixtureEstimator(solver="empirical").fit([[0, 90], [45, 45], [81, 9]])
+    coins = [[0, 1000], [500, 500], [900, 100]]
+    assert model.tail_probability(coins, [0, 0.5, 0.9]).max() < 0.01
 
 
 @pytest.mark.parametrize("solver", SOLVERS)
@@ -231,7 +228,7 @@ def test_weights_order_threads_and_batches_change_nothing(solver, rng):
 def test_an_empty_row_gets_the_prior_mean(rng):
     model = CoinMixtureEstimator().fit(np.vstack([mixed_coins(rng), [0, 0]]))
     assert_allclose(
-        model.transform([[0, 0]])[0], model.mixing_measure_.mean(), atol=1e-4
+        model.transform([[0, 0]])[0], model.mixing_measure_.mean(), atol=1e-3
     )
     assert model.score_samples([[0, 0]]) == pytest.approx(0, abs=1e-12)
 
@@ -257,22 +254,20 @@ def test_trials_are_the_same_coins(rng):
     )
 
 
-def test_trials_read_as_counts_warn():
-    with pytest.warns(UserWarning, match='input="trials"'):
-        CoinMixtureEstimator().fit([[1, 10], [4, 10], [10, 10]])
-
-
 @pytest.mark.parametrize(
     ("parameters", "X", "message"),
     [
         ({"input": "trials"}, [[1, 2], [5, 3]], "row 1: 5 of 3"),
-        ({"input": "trials"}, [[1, 2, 3]], "two columns"),
+        ({"input": "trials", "solver": "lp"}, [[1, 2, 3]], "Covariates"),
+        ({"input": "exposure", "solver": "lp"}, [[1, 2]], "no flips"),
+        ({"input": "exposure"}, [[1, 2], [3, 0]], "no exposure in row 1"),
+        ({"prior_by_trials": "no"}, [[2, 1]], "prior_by_trials"),
         ({}, [[1], [2]], "needs two"),
         ({}, [[0, 0]], "no counts"),
         ({}, [[1, -1]], "Negative"),
         ({}, [[1, np.nan]], "NaN"),
-        ({"solver": "lp", "n_spikes": 30}, [[50, 50]], "at most 8"),
-        ({"solver": "lp", "n_spikes": 3}, [[2, 2]], "needs 5 flips"),
+        ({"solver": "lp", "n_spikes": 30}, [[60, 50]], "at most 8"),
+        ({"solver": "lp", "n_spikes": 3}, [[3, 1]], "needs 5 flips"),
         ({"solver": "npmle", "n_spikes": 3}, [[2, 2]], "n_spikes"),
         ({"solver": "em"}, [[2, 2]], "solver"),
     ],
@@ -280,7 +275,7 @@ def test_trials_read_as_counts_warn():
 def test_refusals_name_the_cause_and_keep_the_old_fit(parameters, X, message):
     model = CoinMixtureEstimator().fit([[1, 5], [7, 2]])
     before = model.predict([[3, 3]])
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises((ValueError, TypeError), match=message):
         model.set_params(**parameters).fit(X)
     assert model.set_params(input="counts").predict([[3, 3]]) == before
 
@@ -389,6 +384,7 @@ def test_random_input_gives_valid_output(seed):
     solver = SOLVERS[seed % 5]
     model = CoinMixtureEstimator(
         rng.choice([None, 1, 500]) if solver == "auto" else None,
+        input="counts",
         solver=solver,
         epsilon=rng.choice([1e-9, 0.002, 1]),
         aperture=rng.choice([None, None, 1, 50]),

@@ -5,9 +5,13 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 
+from skmixture._core.threads import serial_map
 from skmixture._rates import betas, npmle, spline
-from skmixture._rates.posterior import Posterior, Query, coin_posterior
-from skmixture._rates.prior import atomic_prior, blend, with_background
+from skmixture._rates.emission import Binomial
+from skmixture._rates.ensemble import Ensemble
+from skmixture._rates.prior import atomic_prior, blend
+from skmixture._rates.shared import SharedPrior
+from skmixture._rates.table import Table
 from skmixture._rates.tallies import pool, tally, to_angle, to_bias
 
 
@@ -16,9 +20,10 @@ def draw(biases, totals, rng):
     return tally(heads, totals - heads, np.ones(len(heads)))
 
 
-def posterior(heads, tails, prior, query):
-    fields = coin_posterior(heads, tails, prior, query, lambda f, x: list(map(f, x)))
-    return Posterior(*fields.T)
+def posterior(heads, tails, prior, background_weight, threshold=1.0):
+    background = np.array(Binomial(False).background(background_weight))
+    shared = SharedPrior(np.array(prior), Ensemble.of(prior), background)
+    return shared.posterior(Table(heads, tails), serial_map, 0.025, to_angle(threshold))
 
 
 def check_derivatives(function, point):
@@ -120,11 +125,11 @@ def test_pooling_is_small_and_keeps_the_distribution_of_rates(most):
 @pytest.mark.parametrize("total", [0, 1, 30, 10**4, 10**9])
 def test_posterior_of_a_beta_prior_is_the_conjugate_one(a, b, total):
     beta = betas.Betas(*np.c_[[0, np.log(a / b), np.log(a + b)]])
-    prior = with_background(blend([(1, beta)], 250), 1e-9)
+    prior = blend([(1, beta)], 250)
     heads = np.round(total * stats.beta.ppf([0.1, 0.5, 0.9], a, b))
     exact = stats.beta(a + heads, b + total - heads)
     threshold = exact.median()[1]
-    found = posterior(heads, total - heads, prior, Query(0.025, to_angle(threshold)))
+    found = posterior(heads, total - heads, prior, 1e-9, threshold)
     evidence = special.betaln(a + heads, b + total - heads) - special.betaln(a, b)
     assert_allclose(found.log_evidence, evidence, atol=0.05 if total > 30 else 2e-3)
     assert np.all(np.abs(found.mean - exact.mean()) < 0.02 * exact.std())
@@ -135,7 +140,7 @@ def test_posterior_of_a_beta_prior_is_the_conjugate_one(a, b, total):
 
 def test_posterior_of_atoms_and_background_matches_its_closed_form():
     biases, weights = np.array([0, 0.25, 0.6, 1]), np.array([0.1, 0.4, 0.3, 0.2])
-    prior = with_background(atomic_prior(to_angle(biases), weights), 0.01)
+    prior = atomic_prior(to_angle(biases), weights)
     heads, tails = np.array([[0.0, 5, 3, 9000, 26, 0.5], [0, 0, 9, 1000, 74, 2.25]])
     logs = special.xlogy(heads[:, None], biases)
     logs += special.xlogy(tails[:, None], 1 - biases) + np.log(0.99 * weights)
@@ -143,6 +148,6 @@ def test_posterior_of_atoms_and_background_matches_its_closed_form():
     logs = np.column_stack([logs, background])
     shares = special.softmax(logs, axis=1)
     mean = shares[:, :4] @ biases + shares[:, 4] * (heads + 0.5) / (heads + tails + 1)
-    found = posterior(heads, tails, prior, Query())
+    found = posterior(heads, tails, prior, 0.01)
     assert_allclose(found.log_evidence, special.logsumexp(logs, axis=1), atol=1e-4)
     assert_allclose(found.mean, mean, atol=1e-5)

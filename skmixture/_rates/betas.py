@@ -1,17 +1,22 @@
 """Mixtures of a few Beta distributions, of which spikes are the narrowest."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import expit, log_expit
 
 from skmixture._core.jit import kernel
-from skmixture._rates.newton import maximise
+from skmixture._rates.newton import Maximum, maximise
 from skmixture._rates.tallies import RIGHT_ANGLE, Tallies, best_log_likelihood
 
 # Log-odds beyond which a bias is 0 or 1 for every purpose.
 MAX_LOG_ODDS = 45.0
+
+Derivatives = tuple[float, np.ndarray, np.ndarray]
 
 
 class Betas(NamedTuple):
@@ -36,6 +41,11 @@ class Betas(NamedTuple):
     @property
     def is_spike(self) -> np.ndarray:
         return np.isinf(self.log_sizes)
+
+    @property
+    def shapes(self) -> np.ndarray:
+        """The rows a and b."""
+        return np.exp(self.log_sizes) * expit([self.log_odds, -self.log_odds])
 
 
 def make_betas(angles: np.ndarray, weights: np.ndarray, spreads: ArrayLike) -> Betas:
@@ -70,6 +80,21 @@ def fit_betas(
     Spikes stay spikes. With `tied`, the other betas keep the ratios of their sizes.
     A fit that cannot hope for the `needed` log-likelihood is given up.
     """
+    best = best_log_likelihood(tallies.heads, tallies.tails)
+    objective = partial(log_likelihood, tallies, best)
+    betas, top, free = climb(objective, start, tol, max_iter, tied, needed)
+    return BetaFit(betas, top.value, len(free), top.n_iter, top.converged)
+
+
+def climb(
+    objective: Callable[[Betas], Derivatives],
+    start: Betas,
+    tol: float,
+    max_iter: int,
+    tied: bool = False,
+    needed: float = -np.inf,
+) -> tuple[Betas, Maximum, np.ndarray]:
+    """Maximise a function of the 3k fields; also return the free directions."""
     n_betas = len(start.log_odds)
     axes = np.eye(3 * n_betas)
     sizes = axes[2 * n_betas :][~start.is_spike]
@@ -77,48 +102,72 @@ def fit_betas(
     heaviest = start.log_weights.argmax()
     free = np.vstack([np.delete(axes[: 2 * n_betas], heaviest, axis=0), sizes])
     origin = np.concatenate(start)
-    best = best_log_likelihood(tallies.heads, tallies.tails)
 
     def betas_at(point: np.ndarray) -> Betas:
         return Betas(*(origin + point @ free).reshape(3, n_betas))
 
-    def objective(point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        value, gradient, hessian = log_likelihood(tallies, best, betas_at(point))
+    def restricted(point: np.ndarray) -> Derivatives:
+        value, gradient, hessian = objective(betas_at(point))
         return value, free @ gradient, free @ hessian @ free.T
 
-    top = maximise(objective, np.zeros(len(free)), tol, max_iter, needed)
-    return BetaFit(betas_at(top.point), top.value, len(free), top.n_iter, top.converged)
+    top = maximise(restricted, np.zeros(len(free)), tol, max_iter, needed)
+    return betas_at(top.point), top, free
 
 
-def log_likelihood(
-    tallies: Tallies, best: np.ndarray, betas: Betas
-) -> tuple[float, np.ndarray, np.ndarray]:
+def log_likelihood(tallies: Tallies, best: np.ndarray, betas: Betas) -> Derivatives:
     """Return the log-likelihood above `best`, and its derivatives in the 3k fields."""
-    n_betas, weights = len(betas.log_odds), betas.weights
-    terms = np.empty((6, n_betas, len(best)))
-    _beta_binomial_terms(tallies.heads, tallies.tails, *betas[1:], terms)
+    terms = beta_binomial_terms(
+        tallies.heads, tallies.tails, betas.log_odds[:, None], betas.log_sizes[:, None]
+    )
+    terms[0] -= best
+    return mix_terms(terms, betas.weights, tallies.weights)
+
+
+def mix_terms(
+    terms: np.ndarray, weights: np.ndarray, row_weights: np.ndarray
+) -> Derivatives:
+    """Turn the components' `beta_binomial_terms` into those of their mixture."""
+    n_betas = len(weights)
     logs = terms[0] + np.log(weights + 1e-300)[:, None]
     top = logs.max(axis=0)
     responsibilities = np.exp(logs - top)
     density = responsibilities.sum(axis=0)
-    value = tallies.weights @ (np.log(density) + top - best)
+    value = row_weights @ (np.log(density) + top)
     responsibilities /= density
 
     terms[0] = 1
     slopes = terms[:3] * responsibilities
     scores = slopes.reshape(3 * n_betas, -1)
-    gradient = scores @ tallies.weights
-    hessian = -(scores * tallies.weights) @ scores.T
-    own = (slopes * tallies.weights).transpose(1, 0, 2) @ terms.transpose(1, 2, 0)
+    gradient = scores @ row_weights
+    hessian = -(scores * row_weights) @ scores.T
+    own = (slopes * row_weights).transpose(1, 0, 2) @ terms.transpose(1, 2, 0)
     own[:, 1:, 1:3] += own[:, 0, [[3, 4], [4, 5]]]
     each = np.arange(n_betas)
     hessian.reshape(3, n_betas, 3, n_betas)[:, each, :, each] += own[:, :, :3]
     # The weights are a softmax, whose normaliser every coin pays for.
-    n_coins = tallies.weights.sum()
+    n_coins = row_weights.sum()
     gradient[:n_betas] -= n_coins * weights
     hessian[:n_betas, :n_betas] += n_coins * weights[:, None] * weights
     hessian[each, each] -= n_coins * weights
     return value, gradient, hessian
+
+
+def log_pq(log_odds: np.ndarray) -> np.ndarray:
+    """Return log(p (1 - p)). A Beta's log-odds vary by about 1 / (size p (1 - p))."""
+    return 2 * log_expit(log_odds) - log_odds
+
+
+def beta_binomial_terms(
+    heads: np.ndarray, tails: np.ndarray, log_odds: np.ndarray, log_sizes: np.ndarray
+) -> np.ndarray:
+    """Return each component's log-likelihood f of each coin, with its derivatives.
+
+    For x the log-odds and y the log size: f, f_x, f_y, f_xx, f_xy and f_yy. The
+    parameters are components x 1, or components x coins.
+    """
+    terms = np.empty((6, len(log_odds), len(heads)))
+    _fill_terms(*map(np.ascontiguousarray, (heads, tails, log_odds, log_sizes)), terms)
+    return terms
 
 
 @kernel
@@ -164,25 +213,25 @@ def _log_rising(
 
 
 @kernel
-def _beta_binomial_terms(
+def _fill_terms(
     heads: np.ndarray,
     tails: np.ndarray,
     log_odds: np.ndarray,
     log_sizes: np.ndarray,
     terms: np.ndarray,
 ) -> None:
-    """Fill in each bump's log-likelihood f of each coin, with its derivatives.
-
-    For x the log-odds and y the log size: f, f_x, f_y, f_xx, f_xy and f_yy.
-    """
     for j in range(len(log_odds)):
-        log_p = -math.log1p(math.exp(-log_odds[j]))
-        log_q = -math.log1p(math.exp(log_odds[j]))
-        p, q, size = math.exp(log_p), math.exp(log_q), math.exp(log_sizes[j])
-        at_a = _stirling_remainders(size * p)
-        at_b = _stirling_remainders(size * q)
-        at_size = _stirling_remainders(size)
         for i in range(len(heads)):
+            if i < log_odds.shape[1]:
+                rarer = math.exp(-abs(log_odds[j, i]))
+                log_p = min(log_odds[j, i], 0.0) - math.log1p(rarer)
+                log_q = min(-log_odds[j, i], 0.0) - math.log1p(rarer)
+                p, q = 1 / (1 + rarer), rarer / (1 + rarer)
+                p, q = (p, q) if log_odds[j, i] > 0 else (q, p)
+                size = math.exp(log_sizes[j, i])
+                at_a = _stirling_remainders(size * p)
+                at_b = _stirling_remainders(size * q)
+                at_size = _stirling_remainders(size)
             h, t = heads[i], tails[i]
             if size < np.inf:
                 a = _log_rising(size * p, at_a, h)

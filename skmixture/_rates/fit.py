@@ -1,6 +1,8 @@
 """From counts to a model of rates."""
 
 import warnings
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,18 +12,22 @@ from sklearn.exceptions import ConvergenceWarning
 from skmixture._core.threads import ThreadMap
 from skmixture._data.corpus import corpus_in_memory
 from skmixture._rates import segment
-from skmixture._rates.columns import tally_columns
-from skmixture._rates.doubts import atom_doubts
-from skmixture._rates.model import BiasPrior, Flips, Rates
+from skmixture._rates.emission import Binomial, Poisson, Segment
+from skmixture._rates.ensemble import Ensemble
+from skmixture._rates.laplace import atom_errors
+from skmixture._rates.model import Rates
 from skmixture._rates.moment_solvers import (
     bernstein_prior,
     empirical_prior,
     moment_prior,
 )
 from skmixture._rates.npmle import fit_npmle
-from skmixture._rates.prior import atomic_prior, background_weight
+from skmixture._rates.prior import atomic_prior, background_weight, moved
 from skmixture._rates.select import Effort, Selection, fit_spikes, select_prior
-from skmixture._rates.tallies import Tallies
+from skmixture._rates.shape import ConditionalFit, fit_conditional, follows_trials
+from skmixture._rates.shared import SharedPrior
+from skmixture._rates.table import Table, canonical_table, tally_table
+from skmixture._rates.tallies import Tallies, pool
 
 
 class Options(NamedTuple):
@@ -31,45 +37,100 @@ class Options(NamedTuple):
     n_spikes: int | None
     aperture: int | None
     epsilon: float
+    by_trials: bool
     effort: Effort
 
+    @property
+    def n_cells(self) -> int:
+        return int(np.clip(np.ceil(0.5 / self.epsilon), 16, 2048))
 
-def fit(
+    @property
+    def is_searched(self) -> bool:
+        """Whether the data choose the prior's shape, and so may also move it."""
+        return self.solver in ("auto", "smooth") and not (
+            self.n_spikes or self.aperture
+        )
+
+
+def fit_coins(
+    emission: Binomial | Poisson,
+    table: Table,
+    weights: np.ndarray,
+    options: Options,
+    rng: np.random.Generator,
+    thread_map: ThreadMap,
+) -> Rates:
+    """Learn one prior for all rows, or one that follows their columns and trials."""
+    tallies = tally_table(table, weights, options.aperture, rng)
+    settings = options.by_trials, options.n_cells, options.effort
+    if table.columns:
+        found = fit_conditional(*canonical_table(table, weights), *settings)
+        return _conditional_model(emission, found)
+    model = _fit_shared(emission, tallies, options)
+    pooled = (tallies.weights @ tallies.heads) / (tallies.weights @ tallies.totals)
+    if options.by_trials and options.is_searched and follows_trials(tallies, pooled):
+        heads, tails, weights = pool(tallies, keep_totals=True)
+        found = fit_conditional(Table(heads, tails), weights, *settings)
+        # Shifting and scaling a few Betas may still do worse than the free shape.
+        rival = model.prior.log_evidence(Table(*found.judged[:2]), thread_map)
+        if found.score > found.judged.weights @ rival:
+            return _conditional_model(emission, found)
+    return model
+
+
+def fit_documents(
     counts: sparse.csr_array,
     weights: np.ndarray,
     options: Options,
     rng: np.random.Generator,
     thread_map: ThreadMap,
 ) -> Rates:
-    """Learn the prior of two columns of coins, or of documents on a segment."""
-    if on_segment := counts.shape[1] > 2:
-        corpus = corpus_in_memory(counts, weights, options.aperture, rng, thread_map)
-        line = segment.find_line(corpus, options.epsilon, rng)
-        tallies = segment.flip_words(corpus, line)
-    else:
-        tallies = tally_columns(counts, weights, options.aperture, rng)
+    """Find the segment on which documents lie, and the prior of their places on it."""
+    corpus = corpus_in_memory(counts, weights, options.aperture, rng, thread_map)
+    line = segment.find_line(corpus, options.epsilon, rng)
+    tallies = segment.flip_words(corpus, line)
+    coins = _fit_shared(Binomial(False), tallies, options)
+    prior = coins.prior
+    assert isinstance(prior, SharedPrior)
+    ends = segment.end_biases(corpus, line, prior.marginal)
+    place = partial(segment.place_on_segment, ends)
+    estimate = np.array(moved(prior.marginal, place))
+    return replace(
+        coins,
+        emission=Segment(
+            segment.end_distributions(corpus, line, ends, counts.shape[1])
+        ),
+        prior=replace(prior, estimate=estimate, ensemble=prior.ensemble.moved(place)),
+    )
+
+
+def _conditional_model(emission: Binomial | Poisson, found: ConditionalFit) -> Rates:
+    prior = found.prior
+    family = "beta" if prior.shape.shape[1] == 1 else "bumps"
+    return Rates(emission, prior, prior.background_weight, family, None, *found[3:])
+
+
+def _fit_shared(
+    emission: Binomial | Poisson, tallies: Tallies, options: Options
+) -> Rates:
     if tallies.totals.max() <= 1 and not np.any(tallies.heads * tallies.tails):
         warnings.warn(
             "No row has a pair of flips, so only the mean was fitted: nothing "
             "more can be learned from single flips.",
-            stacklevel=4,
+            stacklevel=5,
         )
-    (prior, family, n_iter, converged), gap = _solve(tallies, options)
-    errors, ends = atom_doubts(tallies, prior), np.eye(2)
-    if on_segment:
-        biases = segment.end_biases(corpus, line, prior)
-        ends = segment.end_distributions(corpus, line, biases, counts.shape[1])
-        prior, errors = segment.place_on_segment(prior, errors, biases)
-    mixing = BiasPrior(
-        np.array(prior), errors, background_weight(tallies.weights.sum())
-    )
-    return Rates(Flips(ends), mixing, family, gap, n_iter, converged)
+    (estimate, family, n_iter, converged, ensemble), gap = _solve(tallies, options)
+    ensemble = ensemble or Ensemble.of(estimate, atom_errors(tallies, estimate))
+    weight = background_weight(tallies.weights.sum())
+    background = np.array(emission.background(weight))
+    prior = SharedPrior(np.array(estimate), ensemble, background)
+    return Rates(emission, prior, weight, family, gap, n_iter, converged)
 
 
 def _solve(tallies: Tallies, options: Options) -> tuple[Selection, float | None]:
     """Run the named solver; the NPMLE also gives its optimality gap."""
-    solver, n_spikes, _, epsilon, effort = options
-    n_cells = int(np.clip(np.ceil(0.5 / epsilon), 16, 2048))
+    solver, n_spikes, *_, effort = options
+    n_cells = options.n_cells
     if solver == "auto" and n_spikes:
         return fit_spikes(tallies, n_spikes, effort), None
     if solver in ("auto", "smooth"):
@@ -94,7 +155,7 @@ def _solve_npmle(
             f"The optimality gap is {found.gap:.3g}: these coins have more distinct "
             "rates than solver='npmle' resolves. Use solver='auto'.",
             ConvergenceWarning,
-            stacklevel=6,
+            stacklevel=7,
         )
     prior = atomic_prior(found.angles, found.weights)
     return Selection(prior, "spikes", found.n_iter, found.converged), found.gap

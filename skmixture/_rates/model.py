@@ -2,124 +2,141 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.special import ndtri
+from scipy.special import xlog1py, xlogy
 
 from skmixture._core.persist import Value
 from skmixture._core.threads import ThreadMap
-from skmixture._data.draw import draw_documents, draw_from_atoms
-from skmixture._data.passes import map_rows
 from skmixture._mixing.measure import MixingMeasure
-from skmixture._rates import segment
-from skmixture._rates.doubts import widen_around_atoms
-from skmixture._rates.posterior import (
-    Posterior,
-    Query,
-    coin_posterior,
-    piecewise_posterior,
-)
-from skmixture._rates.prior import Prior, with_background
+from skmixture._mixing.weights import mixture_weights
+from skmixture._rates.conditional import ConditionalPrior
+from skmixture._rates.emission import Emission, Poisson
+from skmixture._rates.shared import SharedPrior
+from skmixture._rates.table import Table
 from skmixture._rates.tallies import to_bias
 
-
-@dataclass(frozen=True, eq=False)
-class Flips(Value):
-    """A row of bias b draws its words from b * ends[0] + (1 - b) * ends[1]."""
-
-    ends: np.ndarray
-
-
-@dataclass(frozen=True, eq=False)
-class BiasPrior(Value):
-    """The pieces of a `Prior`, its atoms' standard errors, and the background."""
-
-    pieces: np.ndarray
-    standard_errors: np.ndarray
-    background_weight: float
-
-    @cached_property
-    def learned(self) -> Prior:
-        return Prior(*self.pieces)
-
-    @cached_property
-    def whole(self) -> Prior:
-        return with_background(self.learned, self.background_weight)
+# The most that a spike at the threshold takes off a tail probability: enough to keep
+# its rows from being declared, while the rest still agrees with intervals and draws.
+_WITHHELD = 0.1
 
 
 @dataclass(frozen=True, eq=False)
 class Rates(Value):
-    """Row i has a bias drawn from `prior`, and counts drawn by `emission`."""
+    """Row i has a bias drawn from `prior`, and counts drawn from it by `emission`.
 
-    emission: Flips
-    prior: BiasPrior
+    The prior maximises the penalised likelihood of all rows, their biases integrated
+    out (g-modelling: Efron 2016). Methods take rows as `emission.read` gives them.
+    """
+
+    emission: Emission
+    prior: SharedPrior | ConditionalPrior
+    background_weight: float
     family: str
     optimality_gap: float | None
     n_iter: int
     converged: bool
 
-    n_components = 2
+    @property
+    def n_components(self) -> int:
+        return len(self.emission.components)
 
     @property
     def biases(self) -> np.ndarray:
-        return to_bias(self.prior.learned.centres)
+        return self._rates(self.prior.marginal.centres)
 
     @property
     def bias_ranges(self) -> np.ndarray:
-        return to_bias(self.prior.pieces[:2].T)
+        return self._rates(self.prior.estimate[:2].T)
 
     @cached_property
-    def measure(self) -> MixingMeasure:
-        atoms = np.column_stack([self.biases, 1 - self.biases])
-        weights = self.prior.learned.masses
-        return MixingMeasure(atoms, weights, components=self.emission.ends)
+    def measure(self) -> MixingMeasure | None:
+        if isinstance(self.emission, Poisson):
+            return None
+        return MixingMeasure(
+            self.emission.coordinates(self.biases),
+            self.prior.marginal.masses,
+            components=self.emission.components,
+        )
 
-    def posterior(
-        self, query: Query, counts: sparse.csr_array, thread_map: ThreadMap
-    ) -> Posterior:
-        prior = self.prior.whole
+    def _rates(self, angles: np.ndarray) -> np.ndarray:
+        return self.emission.rates(to_bias(angles))
 
-        def on_segment(rows: sparse.csr_array) -> np.ndarray:
-            places = to_bias(prior.centres)
-            logs = segment.log_likelihood_along(rows, self.emission.ends, places)
-            return piecewise_posterior(logs, prior, query)
+    def log_likelihood(self, rows: Any, thread_map: ThreadMap) -> np.ndarray:
+        evidence = self.prior.log_evidence(rows, thread_map)
+        return evidence + self.emission.log_coefficients(rows)
 
-        if counts.shape[1] > 2:
-            fields = map_rows(on_segment, counts, thread_map, len(prior.masses))
-        else:
-            heads, tails = counts.toarray().T
-            fields = coin_posterior(heads, tails, prior, query, thread_map)
-        return Posterior(*fields.T)
-
-    def log_probability(
-        self, counts: sparse.csr_array, thread_map: ThreadMap
+    def log_probability_and_length(
+        self, rows: Any, thread_map: ThreadMap
     ) -> np.ndarray:
-        return self.posterior(Query(), counts, thread_map).log_evidence
+        evidence = self.prior.log_evidence(rows, thread_map)
+        return np.column_stack([evidence, self.emission.lengths(rows)])
 
-    def mean(self, counts: sparse.csr_array, thread_map: ThreadMap) -> np.ndarray:
-        return self.posterior(Query(), counts, thread_map).mean
+    def mean(self, rows: Any, thread_map: ThreadMap) -> np.ndarray:
+        return self.emission.rates(self.prior.posterior(rows, thread_map).mean)
 
-    def transform(self, counts: sparse.csr_array, thread_map: ThreadMap) -> np.ndarray:
-        biases = self.mean(counts, thread_map)
-        return np.column_stack([biases, 1 - biases])
+    def transform(self, rows: Any, thread_map: ThreadMap) -> np.ndarray:
+        return self.emission.coordinates(self.mean(rows, thread_map))
 
-    def interval(
-        self, level: float, counts: sparse.csr_array, thread_map: ThreadMap
+    def interval(self, level: float, rows: Any, thread_map: ThreadMap) -> np.ndarray:
+        found = self.prior.posterior(rows, thread_map, outside=(1 - level) / 2)
+        return self._rates(np.column_stack([found.lower, found.upper]))
+
+    def tail(self, rates: np.ndarray, rows: Any, thread_map: ThreadMap) -> np.ndarray:
+        angles = self.emission.angles(rates)
+        found = self.prior.posterior(rows, thread_map, thresholds=angles)
+        return np.minimum(found.tail, 1 - np.minimum(found.null, _WITHHELD))
+
+    def discoveries(
+        self, rates: np.ndarray, fdr: float, rows: Any, thread_map: ThreadMap
     ) -> np.ndarray:
-        query, prior = Query(outside=(1 - level) / 2), self.prior.whole
-        margins = -ndtri(query.outside) * self.prior.standard_errors
-        posterior = self.posterior(query, counts, thread_map)
-        atoms = prior.left[prior.is_atom]
-        return to_bias(widen_around_atoms(posterior, atoms, margins))
+        """Take the surest rows, while their mean probability of being false allows."""
+        angles = self.emission.angles(rates)
+        found = self.prior.posterior(rows, thread_map, thresholds=angles)
+        true = np.minimum(found.tail, 1 - found.null)
+        if isinstance(rows, Table):
+            true *= 1 - _at_thresholds(rows, to_bias(angles), found.log_evidence)
+        # Rows that tie are taken together or not at all.
+        levels, counts = np.unique(1 - true, return_counts=True)
+        allowed = np.cumsum(counts * (levels - fdr)) <= 0
+        return 1 - true <= levels[allowed].max(initial=-1)
 
-    def tail(
-        self, angle: float, counts: sparse.csr_array, thread_map: ThreadMap
+    def draw(
+        self, n_draws: int, rng: np.random.Generator, rows: Any, thread_map: ThreadMap
     ) -> np.ndarray:
-        return self.posterior(Query(threshold=angle), counts, thread_map).tail
+        return self._rates(self.prior.draw(rows, n_draws, rng, thread_map))
+
+    def band(self, rates: np.ndarray, level: float) -> np.ndarray:
+        weights, masses = self.prior.members(self.emission.angles(rates))
+        ends = (1 - level) / 2, (1 + level) / 2
+        return np.quantile(masses, ends, 0, weights=weights, method="inverted_cdf").T
 
     def sample(
         self, lengths: np.ndarray, rng: np.random.Generator
     ) -> sparse.csr_matrix:
-        sizes, sources = draw_from_atoms(self.measure, lengths, rng)
-        return draw_documents(sizes, sources, self.emission.ends.shape[1], rng)
+        prior = self.prior
+        if isinstance(prior, ConditionalPrior) and not prior.is_group:
+            biases = prior.draw_unseen(self.emission.blank(lengths), rng)  # type: ignore[union-attr]
+            rates = self.emission.rates(biases)
+        else:
+            rates = rng.choice(self.biases, len(lengths), p=prior.marginal.masses)
+        return self.emission.sample(rates, lengths, rng)
+
+
+def _at_thresholds(
+    table: Table, biases: np.ndarray, log_evidence: np.ndarray
+) -> np.ndarray:
+    """Return the probability that each row lies exactly at its threshold.
+
+    The prior was fitted without the thresholds, so it misses rows that share no rate
+    but each equal their own control's. Their number is estimated from these rows.
+    """
+    logs = xlogy(table.heads, biases) + xlog1py(table.tails, -biases) - log_evidence
+    ratios = np.exp(np.clip(logs, -200, 200))
+    distinct, counts = np.unique(ratios, return_counts=True)
+    # One more row that follows the prior keeps a lone row from deciding for itself.
+    likelihood = np.column_stack([np.r_[distinct, 0], np.ones(len(distinct) + 1)])
+    null, other = mixture_weights(likelihood, np.r_[counts, 1.0], np.ones(2)).weights
+    return null * ratios / (null * ratios + other)

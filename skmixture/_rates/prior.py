@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import betainc, expit, zeta
+from scipy.special import betainc, exprel, zeta
 
 from skmixture._rates.betas import MAX_LOG_ODDS, Betas
-from skmixture._rates.tallies import RIGHT_ANGLE, to_bias
+from skmixture._rates.tallies import RIGHT_ANGLE, log_probabilities, to_bias
 
 
 class Prior(NamedTuple):
@@ -42,6 +42,9 @@ class Prior(NamedTuple):
         return np.interp(angles, ends, levels)
 
 
+Parts = Sequence[tuple[float, Betas | Prior]]
+
+
 def atomic_prior(angles: np.ndarray, weights: np.ndarray) -> Prior:
     return _assemble(angles, weights, np.zeros(1), np.zeros(1))
 
@@ -63,69 +66,86 @@ def background_weight(n_coins: float) -> float:
     return float(0.02 / (n_coins + 1) + (1 / (n_coins + 1)) ** 3)
 
 
-def with_background(prior: Prior, background_weight: float) -> Prior:
-    """Mix in Beta(1/2, 1/2), which is uniform in angle. The result has no gaps."""
-    edges = np.unique(np.r_[prior.left, prior.right, np.linspace(0, RIGHT_ANGLE, 65)])
-    kept = 1 - background_weight
-    masses = kept * np.maximum(np.diff(prior.density_cdf(edges)), 0)
-    masses += background_weight * np.diff(edges) / RIGHT_ANGLE
-    atoms = prior.take(prior.is_atom)
-    return _assemble(atoms.left, kept * atoms.masses, edges, masses)
-
-
-def blend(parts: Sequence[tuple[float, Betas | Prior]], n_cells: int) -> Prior:
+def blend(parts: Parts, n_cells: int) -> Prior:
     """Average weighted fits into one prior, with about `n_cells` cells of density."""
-    angles, weights = [np.empty(0)], [np.empty(0)]
-    betas: list[tuple[float, float, float]] = []
-    histograms = []
-    for share, part in parts:
+    angles, weights = np.hstack([spikes_of(part) * [[1], [w]] for w, part in parts])
+    if weights.sum() > 1 - 1e-12:
+        return atomic_prior(angles, weights)
+    edges = cell_edges(parts, n_cells)
+    below = np.zeros(len(edges))
+    for weight, part in parts:
         if isinstance(part, Prior):
-            histograms.append((share, part))
-            continue
-        log_odds = part.log_odds[part.is_spike]
-        at_end = np.abs(log_odds) >= MAX_LOG_ODDS
-        ends = RIGHT_ANGLE * (log_odds > 0)
-        angles.append(np.where(at_end, ends, part.angles[part.is_spike]))
-        weights.append(share * part.weights[part.is_spike])
-        sizes = np.exp(part.log_sizes[~part.is_spike])
-        log_odds = part.log_odds[~part.is_spike]
-        a, b = sizes * expit(log_odds), sizes * expit(-log_odds)
-        betas += zip(share * part.weights[~part.is_spike], a, b, strict=True)
-    if not betas and not histograms:
-        return atomic_prior(np.concatenate(angles), np.concatenate(weights))
-
-    def cdf(at: np.ndarray) -> np.ndarray:
-        terms = [share * betainc(a, b, to_bias(at)) for share, a, b in betas]
-        terms += [share * part.density_cdf(at) for share, part in histograms]
-        return np.maximum.accumulate(np.sum(terms, axis=0))
-
-    steps = np.sinh(np.linspace(-3, 3, 61))
-    log_odds = np.concatenate(
-        [np.linspace(-33, 33, 67)]
-        + [
-            np.log(a / b) + np.sqrt(zeta(2, a) + zeta(2, b)) * steps
-            for _, a, b in betas
-        ]
-    )
-    probes = [np.arctan(np.exp(log_odds[np.abs(log_odds) <= 33] / 2))]
-    probes += [np.linspace(0, RIGHT_ANGLE, 65), *(part.right for _, part in histograms)]
-    fine = np.unique(np.concatenate(probes))
-    edges = _cell_edges(fine, np.diff(cdf(fine)), n_cells)
-    return _assemble(
-        np.concatenate(angles), np.concatenate(weights), edges, np.diff(cdf(edges))
-    )
+            below += weight * part.density_cdf(edges)
+        else:
+            shapes = part.shapes[:, ~part.is_spike, None]
+            cdfs = betainc(*shapes, to_bias(edges))
+            below += weight * part.weights[~part.is_spike] @ cdfs
+    return _assemble(angles, weights, edges, np.diff(np.maximum.accumulate(below)))
 
 
-def _cell_edges(fine: np.ndarray, masses: np.ndarray, n_cells: int) -> np.ndarray:
+def spikes_of(part: Betas | Prior) -> np.ndarray:
+    """Return the angles and the weights of a shape's atoms, as two rows."""
+    if isinstance(part, Prior):
+        return np.array([part.left, part.masses])[:, part.is_atom]
+    at_end = np.abs(part.log_odds) >= MAX_LOG_ODDS
+    angles = np.where(at_end, RIGHT_ANGLE * (part.log_odds > 0), part.angles)
+    return np.array([angles, part.weights])[:, part.is_spike]
+
+
+def cell_masses(parts: Sequence[Betas | Prior], edges: np.ndarray) -> np.ndarray:
+    """Return each shape's mass in each cell, atoms left out.
+
+    A Beta's log-density over the log-odds is taken as straight within a cell, which is
+    far quicker than its distribution function, and nearly as good on `cell_edges`.
+    """
+    masses = np.zeros((len(parts), len(edges) - 1))
+    fields = [np.empty((5, 0))]
+    for i, part in enumerate(parts):
+        if isinstance(part, Prior):
+            masses[i] = np.maximum(np.diff(part.density_cdf(edges)), 0)
+        else:
+            fields.append(np.array([*part, part.weights, np.full(len(part[0]), i)]))
+    table = np.hstack(fields)
+    *betas, weights, owners = table[:, np.isfinite(table[2])]
+    a, b = shapes = Betas(*betas).shapes
+    logs = log_probabilities(np.clip(edges, 1e-12, RIGHT_ANGLE - 1e-12))
+    heights = shapes.T @ logs
+    heights = np.maximum(heights - heights.max(axis=1, keepdims=True), -300)
+    cells = np.exp(heights[:, :-1]) * exprel(np.diff(heights))
+    cells *= np.diff(logs[0] - logs[1])
+    cells[:, 0] += np.exp(heights[:, 0]) / a
+    cells[:, -1] += np.exp(heights[:, -1]) / b
+    owned = owners == np.arange(len(parts))[:, None]
+    return masses + (owned * weights / cells.sum(axis=1)) @ cells
+
+
+def cell_edges(parts: Parts, n_cells: int) -> np.ndarray:
     """Spend half the cells on resolving angles, and half on resolving log-odds.
 
     Cells in proportion to a root of the density lose the least for their number.
     """
+    weights, shapes = zip(*parts, strict=True)
+    probes = [np.linspace(0, RIGHT_ANGLE, 65)]
+    probes += [part.right for part in shapes if isinstance(part, Prior)]
+    betas = [s.shapes[:, ~s.is_spike] for s in shapes if isinstance(s, Betas)]
+    a, b = np.hstack([np.empty((2, 0)), *betas])
+    # Many components share the probes, each taking other steps from its centre.
+    steps = np.sinh(np.linspace(-3, 3, max(len(a), min(61 * len(a), 400)) | 1))
+    each = np.arange(len(steps) * bool(len(a))) % max(len(a), 1)
+    spreads = np.sqrt(zeta(2, a) + zeta(2, b))
+    log_odds = np.log(a / b)[each] + spreads[each] * steps[: len(each)]
+    log_odds = np.r_[np.linspace(-33, 33, 67), log_odds[np.abs(log_odds) <= 33]]
+    fine = np.unique(np.concatenate([*probes, np.arctan(np.exp(log_odds / 2))]))
+    masses = weights @ cell_masses(shapes, fine)
+
     log_odds = np.log(np.tan(np.clip(fine, 1e-8, RIGHT_ANGLE - 1e-8)))
-    needs = [np.cbrt(masses * np.diff(x) ** 2) for x in (fine, log_odds)]
+    needs = [np.cbrt(masses * np.diff(x) ** 2) + 1e-100 for x in (fine, log_odds)]
     spent = np.r_[0, np.cumsum(sum(need / need.sum() for need in needs))]
     inner = np.interp(np.linspace(1e-3, 2 - 1e-3, n_cells - 1), spent, fine)
-    return np.unique(np.r_[0, inner, RIGHT_ANGLE])
+    # The last cell may reach to rates a million times the others: leave it no mass.
+    above = np.cumsum(masses[::-1])
+    outer = fine[::-1][np.searchsorted(above, above[-1] * np.logspace(-18, -6, 5))]
+    return np.unique(np.r_[0, inner, outer, RIGHT_ANGLE])
 
 
 def _assemble(

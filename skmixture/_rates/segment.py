@@ -14,7 +14,7 @@ from skmixture._basis.subspace import find_subspace
 from skmixture._data.corpus import Corpus
 from skmixture._data.passes import Block
 from skmixture._data.rows import keep_columns, used_columns
-from skmixture._rates.prior import Prior, moved
+from skmixture._rates.prior import Prior
 from skmixture._rates.tallies import RIGHT_ANGLE, Tallies, tally, to_angle, to_bias
 
 # The share of a density that may lie beyond each end of the segment.
@@ -83,23 +83,12 @@ def end_biases(corpus: Corpus, line: Line, prior: Prior) -> np.ndarray:
     return inside
 
 
-def place_on_segment(
-    coins: Prior, doubts: np.ndarray, ends: np.ndarray
-) -> tuple[Prior, np.ndarray]:
-    """Rescale a prior and its atoms' doubts, so that `ends` become biases 1 and 0."""
-
-    def place(angles: np.ndarray) -> np.ndarray:
-        if ends[0] <= ends[1]:  # a single point
-            return np.full(len(angles), RIGHT_ANGLE / 2)
-        biases = to_bias(np.clip(angles, 0, RIGHT_ANGLE))
-        return to_angle(np.clip((biases - ends[1]) / (ends[0] - ends[1]), 0, 1))
-
-    prior, atoms = moved(coins, place), coins.left[coins.is_atom]
-    if not len(atoms):
-        return prior, np.zeros(prior.is_atom.sum())
-    places = place(atoms)
-    doubts = np.maximum(place(atoms + doubts) - places, places - place(atoms - doubts))
-    return prior, np.interp(prior.left[prior.is_atom], places, doubts)
+def place_on_segment(ends: np.ndarray, angles: np.ndarray) -> np.ndarray:
+    """Rescale angles, so that the biases `ends` become 1 and 0."""
+    if ends[0] <= ends[1]:  # a single point
+        return np.full(len(angles), RIGHT_ANGLE / 2)
+    biases = to_bias(np.clip(angles, 0, RIGHT_ANGLE))
+    return to_angle(np.clip((biases - ends[1]) / (ends[0] - ends[1]), 0, 1))
 
 
 def end_distributions(

@@ -1,4 +1,4 @@
-"""Let the data choose between spikes, Beta betas and a spline.
+"""Let the data choose between spikes, Beta mixtures and a spline.
 
 The NPMLE is spiky whatever the truth, so it serves only as a guide: its atoms,
 clustered, start each fit, and its likelihood is a ceiling that rules out shapes
@@ -11,6 +11,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
 from skmixture._rates.betas import (
     MAX_LOG_ODDS,
@@ -19,9 +20,11 @@ from skmixture._rates.betas import (
     log_likelihood,
     make_betas,
 )
+from skmixture._rates.ensemble import Ensemble
+from skmixture._rates.laplace import draw_ensemble
 from skmixture._rates.npmle import candidate_angles, maximise_likelihood
 from skmixture._rates.prior import Prior, blend
-from skmixture._rates.spline import fit_spline
+from skmixture._rates.spline import SplineFit, fit_spline
 from skmixture._rates.tallies import (
     RIGHT_ANGLE,
     Tallies,
@@ -34,8 +37,11 @@ from skmixture._rates.tallies import (
 _MAX_SPIKES = 64
 _MAX_BETAS = 12
 _N_WITNESSES = 1000
+_TIED = ("equal bumps", "spikes")
 # Shapes within this many nats of the best are averaged.
 _WINDOW = 4.0
+# Shapes within this many count in the uncertainty.
+_DOUBTED = 6.0
 
 
 class Effort(NamedTuple):
@@ -47,22 +53,44 @@ class Effort(NamedTuple):
 
 
 class Selection(NamedTuple):
-    """The chosen prior, the family that weighs most in it, and how its fit ended."""
+    """The chosen prior, the family that weighs most in it, and how its fit ended.
+
+    `ensemble` holds the other priors that the coins allow, if the solver knows them.
+    """
 
     prior: Prior
     family: str
     n_iter: int
     converged: bool
+    ensemble: Ensemble | None = None
+
+
+def penalty(n_coins: float) -> float:
+    """Return the nats that a parameter must gain.
+
+    It lies between AIC's 1 and BIC's log(n) / 2, which overcharges for parameters
+    that few flips barely determine.
+    """
+    return max(2.0, 0.3 * np.log(n_coins))
+
+
+def caution(n_coins: float) -> float:
+    """Return the further nats that an estimate must gain, to be anything but a Beta.
+
+    A wrong choice costs a few nats in all, which is much for each of a few coins.
+    """
+    return 6 / (1 + (n_coins / 2000) ** 2)
 
 
 def select_prior(
     tallies: Tallies, n_cells: int, effort: Effort, allow_spikes: bool
 ) -> Selection:
     """Fit each family of shapes that could win, and average the best."""
+    search = _Search(tallies, effort, allow_spikes)
     if allow_spikes and not np.any(tallies.heads * tallies.tails):
         # No coin shows both sides, and the best Beta would be two spikes in disguise.
-        return fit_spikes(tallies, 1 if tallies.totals.max() <= 1 else 2, effort)
-    search = _Search(tallies, effort, allow_spikes)
+        search.fit_spikes(1 if tallies.totals.max() <= 1 else 2)
+        return search.average(n_cells)
     search.fit_spline(search.fit_beta())
     search.grow(search.fit_equal_betas, range(2, _MAX_BETAS + 1))
     search.grow(search.fit_betas, range(2, _MAX_BETAS // 2 + 1))
@@ -71,23 +99,20 @@ def select_prior(
         if search.best.family == "spikes":  # or are they narrow betas?
             search.fit_equal_betas((search.best.n_parameters + 1) // 2)
         search.grow(search.fit_spikes_and_slab, range(1, _MAX_BETAS + 1))
+        search.fit_point_null()
     return search.average(n_cells)
 
 
 def fit_spikes(tallies: Tallies, n_spikes: int, effort: Effort) -> Selection:
     """Maximise the likelihood over at most `n_spikes` spikes."""
-    search = _Search(tallies, effort, allow_spikes=True)
-    n_spikes = min(n_spikes, len(search.clusters))
-    angles, weights, _ = search.clusters[n_spikes - 1]
-    starts = [(angles, weights), search.heaviest_atoms(n_spikes)]
-    fits = [search.fit("spikes", make_betas(*start, 0.0)) for start in starts]
-    best = max(fits, key=lambda fit: fit.log_likelihood)
+    best = _Search(tallies, effort, allow_spikes=True).fit_spikes(n_spikes)
+    assert isinstance(best.shape, Betas)
     return Selection(blend([(1, best.shape)], 0), "spikes", best.n_iter, best.converged)
 
 
 class _Candidate(NamedTuple):
     family: str
-    shape: Betas | Prior
+    shape: Betas | SplineFit
     log_likelihood: float
     n_parameters: int
     score: float
@@ -110,9 +135,7 @@ class _Search:
         self.max_iter = effort.max_iter
         self.verbose = effort.verbose
         self.allow_spikes = allow_spikes
-        # Between AIC's 1 and BIC's log(n) / 2, which overcharges for parameters
-        # that few flips barely determine.
-        self.penalty = max(2.0, 0.3 * np.log(n_coins))
+        self.penalty, self.caution = penalty(n_coins), caution(n_coins)
         self.candidates: list[_Candidate] = []
 
         grid, most_flips = candidate_angles(tallies, 400)
@@ -128,7 +151,16 @@ class _Search:
 
     @property
     def best(self) -> _Candidate:
-        return max(self.candidates, key=lambda candidate: candidate.score)
+        return max(self.candidates, key=self.merit)
+
+    def merit(self, candidate: _Candidate) -> float:
+        """Return a shape's score as an estimate, rather than as one possibility."""
+        return candidate.score - self.caution * (candidate.family != "beta")
+
+    @property
+    def doubted(self) -> float:
+        """The score that a shape needs, to count in the uncertainty."""
+        return max(candidate.score for candidate in self.candidates) - _DOUBTED
 
     def bar(self, family: str, n_parameters: int) -> float:
         """Return the score that a shape needs, to count in the average.
@@ -142,7 +174,7 @@ class _Search:
             or best.family == "spline"
             or (family == "spikes" and best.family != "spikes")
         )
-        return best.score - _WINDOW * is_rival
+        return self.merit(best) - _WINDOW * is_rival + self.caution * (family != "beta")
 
     def needed(self, family: str, n_parameters: int) -> float:
         """Return the log-likelihood that a shape needs, to count."""
@@ -228,6 +260,12 @@ class _Search:
     def fit_beta(self) -> _Candidate:
         return self.fit("beta", self.betas_from_clusters(1, equal=True))
 
+    def fit_spikes(self, k: int) -> _Candidate:
+        k = min(k, len(self.clusters))
+        starts = [self.clusters[k - 1][:2], self.heaviest_atoms(k)]
+        fits = [self.fit("spikes", make_betas(a, w, 0.0)) for a, w in starts]
+        return max(fits, key=lambda fit: fit.log_likelihood)
+
     def fit_equal_betas(self, k: int) -> _Candidate | None:
         if k == 1:  # that is the Beta
             return None
@@ -238,53 +276,81 @@ class _Search:
         start = partial(self.betas_from_clusters, k, equal=False)
         return self.attempt("bumps", 3 * k - 1, start)
 
-    def fit_spikes_and_slab(self, k: int) -> _Candidate | None:
-        def start() -> Betas:
-            angles, weights = self.heaviest_atoms(k)
-            centre, _, variance = self.clusters[0]
-            return make_betas(
-                np.r_[angles, centre],
-                np.r_[weights, max(1 - weights.sum(), 0.05)],
-                np.r_[0 * angles, np.sqrt(1.5 * variance + (0.3 * self.width) ** 2)],
-            )
+    def spikes_and_slab(self, k: int) -> Betas:
+        angles, weights = self.heaviest_atoms(k)
+        centre, _, variance = self.clusters[0]
+        return make_betas(
+            np.r_[angles, centre],
+            np.r_[weights, max(1 - weights.sum(), 0.05)],
+            np.r_[0 * angles, np.sqrt(1.5 * variance + (0.3 * self.width) ** 2)],
+        )
 
+    def fit_spikes_and_slab(self, k: int) -> _Candidate | None:
+        start = partial(self.spikes_and_slab, k)
         return self.attempt("spikes and slab", 2 * k + 2, start)
+
+    def needed_to_doubt(self, n_parameters: int) -> float:
+        """Return the log-likelihood that a shape needs, to count in the uncertainty."""
+        return self.doubted + self.penalty * n_parameters
+
+    def fit_point_null(self) -> None:
+        """Fit one spike and a slab even if it cannot win: decisions hinge on it."""
+        needed = self.needed_to_doubt(4)
+        is_new = all(each.family != "spikes and slab" for each in self.candidates)
+        if is_new and self.ceiling > needed:
+            self.fit("spikes and slab", self.spikes_and_slab(1), needed)
 
     def prune_spikes(self) -> None:
         """Try ever fewer spikes; what more spikes could not reach, fewer cannot."""
         ceiling = self.ceiling
         for k in range(min(len(self.clusters), _MAX_SPIKES), 0, -1):
-            if ceiling > (needed := self.needed("spikes", 2 * k - 1)):
+            if ceiling > self.needed_to_doubt(2 * k - 1):
                 angles, weights, _ = self.clusters[k - 1]
-                lowest = min(needed, self.needed("spikes", 1)) - _WINDOW
+                lowest = self.needed_to_doubt(1)
                 fit = self.fit("spikes", make_betas(angles, weights, 0.0), lowest)
                 # Allow for a fit that stopped at a poor local maximum.
                 ceiling = min(ceiling, fit.log_likelihood + 2 * self.penalty)
 
     def fit_spline(self, beta: _Candidate) -> None:
         assert isinstance(beta.shape, Betas)
-        is_settled = self.ceiling - beta.log_likelihood < 2 * self.penalty
+        is_settled = (
+            self.ceiling - beta.log_likelihood < 2 * self.penalty + self.caution
+        )
         if is_settled or beta.shape.is_spike[0]:
             return
         fit = fit_spline(
             self.tallies, beta.shape, beta.log_likelihood, self.tol, self.max_iter
         )
         score = fit.log_evidence - 2 * self.penalty
-        self.add(_Candidate("spline", *fit[:2], 2, score, *fit[2:]))
+        self.add(_Candidate("spline", fit, fit.log_evidence, 2, score, *fit[2:4]))
 
     def average(self, n_cells: int) -> Selection:
         """Average each family's best, but for those both worse and more complex."""
         best = self.best
         ranked = sorted(self.candidates, key=lambda candidate: candidate.score)
+        leaders = {each.family: each for each in ranked}.values()
         kept = [
-            candidate
-            for candidate in {each.family: each for each in ranked}.values()
-            if candidate.score >= self.bar(candidate.family, candidate.n_parameters)
+            c
+            for c in leaders
+            if c is best or c.score >= self.bar(c.family, c.n_parameters)
         ]
-        odds = np.exp([each.score - best.score for each in kept])
-        shapes = [each.shape for each in kept]
-        prior = blend(list(zip(odds / odds.sum(), shapes, strict=True)), n_cells)
-        return Selection(prior, best.family, best.n_iter, best.converged)
+        parts = [
+            (weight, c.shape.prior if isinstance(c.shape, SplineFit) else c.shape)
+            for weight, c in zip(
+                softmax(list(map(self.merit, kept))), kept, strict=True
+            )
+        ]
+        # One spike is a hypothesis of its own, whatever more spikes would gain.
+        distinct = {(c.family, c.n_parameters == 1): c for c in ranked}.values()
+        rivals = [c for c in distinct if c.score >= self.doubted]
+        ensemble = draw_ensemble(
+            self.tallies,
+            [(c.score, c.shape, c.family in _TIED) for c in rivals],
+            n_cells,
+            self.max_iter,
+        )
+        prior = blend(parts, n_cells)
+        return Selection(prior, best.family, best.n_iter, best.converged, ensemble)
 
 
 def _cluster(angles: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:

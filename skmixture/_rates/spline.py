@@ -32,20 +32,25 @@ _ROUGHNESS_PENALTY = 0.4
 
 
 class SplineFit(NamedTuple):
-    """A fitted density, and its log-likelihood less the price of its bends."""
+    """A fitted density, and its log-likelihood less the penalty of its bends.
+
+    The logs of its masses are `features` times coefficients, in which the log
+    posterior has this `hessian`.
+    """
 
     prior: Prior
     log_evidence: float
     n_iter: int
     converged: bool
+    features: np.ndarray
+    hessian: np.ndarray
 
 
 def fit_spline(
     tallies: Tallies, beta: Betas, beta_log_likelihood: float, tol: float, max_iter: int
 ) -> SplineFit:
     """Bend `beta`, the likeliest single Beta, to the data."""
-    size = np.exp(beta.log_sizes[0])
-    shape = size * expit(np.array([1, -1]) * beta.log_odds[0])
+    shape = beta.shapes[:, 0]
     edges = _cell_edges(tallies, shape)
     centres = (edges[1:] + edges[:-1]) / 2
     likelihood = _cell_likelihood(tallies, edges)
@@ -75,7 +80,7 @@ def fit_spline(
         gained = 0.0 if best is None else best[1].value - at_beta
         top = maximise(penalised, point, max(tol, 1e-5 * gained), max_iter)
         point, n_iter = top.point, n_iter + top.n_iter
-        # The trend's two parameters are left for the caller to price, as a Beta's.
+        # The trend's two parameters are left for the caller to penalise, as a Beta's.
         curvature = -top.hessian
         volume = _log_det(curvature) - _log_det(curvature[:2, :2])
         evidence = top.value - max(0, volume - np.log(precision[2:]).sum()) / 2
@@ -89,9 +94,8 @@ def fit_spline(
     masses = _softmax(base + features @ best[1].point)
     # Whatever the cells add to the Beta's exact likelihood is quadrature error.
     evidence = best[0] - max(0.0, at_beta - beta_log_likelihood)
-    return SplineFit(
-        Prior(edges[:-1], edges[1:], masses), evidence, n_iter, best[1].converged
-    )
+    prior, top = Prior(edges[:-1], edges[1:], masses), best[1]
+    return SplineFit(prior, evidence, n_iter, top.converged, features, top.hessian)
 
 
 def log_likelihood(

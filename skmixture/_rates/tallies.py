@@ -57,14 +57,17 @@ def log_probabilities(angles: np.ndarray) -> np.ndarray:
 
     A huge finite number stands for log(0), so that no heads times it is 0.
     """
-    sides = np.sin([angles, RIGHT_ANGLE - angles])
-    return 2 * np.log(sides, out=np.full(sides.shape, -1e100), where=sides > 0)
+    sides = np.sin([angles, RIGHT_ANGLE - angles]) ** 2
+    with np.errstate(divide="ignore"):
+        logs = np.where(sides < 0.5, np.log(sides), np.log1p(-sides[::-1]))
+    return np.maximum(logs, -1e100)
 
 
 def best_log_likelihood(heads: np.ndarray, tails: np.ndarray) -> np.ndarray:
     """Return each coin's log-likelihood at its own rate, without the coefficient."""
     totals = np.maximum(heads + tails, 1e-300)
-    return xlogy(heads, heads / totals) + xlogy(tails, tails / totals)
+    rarer, other = np.minimum(heads, tails), np.maximum(heads, tails)
+    return xlogy(rarer, rarer / totals) + other * np.log1p(-rarer / totals)
 
 
 def likelihood_factors(tallies: Tallies) -> np.ndarray:
@@ -104,12 +107,13 @@ def tally(heads: np.ndarray, tails: np.ndarray, weights: np.ndarray) -> Tallies:
     return merged.take((merged.weights > 0) & (merged.totals > 0))
 
 
-def pool(tallies: Tallies) -> Tallies:
+def pool(tallies: Tallies, keep_totals: bool = False) -> Tallies:
     """Replace coins that say nearly the same thing by their average.
 
     Coins are pooled if their totals are within half an octave and their angles
     within a quarter of a standard error. If that leaves many thousands, sharp coins
-    are pooled by bins instead, which are narrowest where coins are dense.
+    are pooled by bins instead, which are narrowest where coins are dense. That mixes
+    their totals, so with `keep_totals` they are left as they are.
     """
     if len(tallies.weights) <= _FEW_ROWS:
         return tallies
@@ -119,6 +123,8 @@ def pool(tallies: Tallies) -> Tallies:
     cells = np.floor(angles / cell_widths)
     _, _, groups = distinct_pairs(levels, cells)
     if groups.max() >= 2 * _FEW_ROWS:
+        if keep_totals:
+            return tallies
         # Coins that showed one side only are all in one place, and need no bins.
         inner = tallies.heads * tallies.tails > 0
         edges = _bin_edges(angles[inner], tallies.weights[inner])
@@ -146,11 +152,17 @@ def pool(tallies: Tallies) -> Tallies:
     return Tallies(heads, tails, weights).capped(1 / (36 * scatter + 1e-200))
 
 
+def spread_rows(weights: np.ndarray, size: int, keys: np.ndarray) -> np.ndarray:
+    """Return rows at even steps of weight, through the order of `keys`."""
+    order = np.argsort(keys, kind="stable")
+    below = np.cumsum(weights[order])
+    return order[np.searchsorted(below, (np.arange(size) + 0.5) * below[-1] / size)]
+
+
 def spread_sample(tallies: Tallies, size: int) -> Tallies:
     """Take coins at even steps of weight, through the order that `tally` gave."""
-    below = np.cumsum(tallies.weights)
-    rows = np.searchsorted(below, (np.arange(size) + 0.5) * below[-1] / size)
-    weights = np.full(size, min(1.0, below[-1] / size))
+    rows = spread_rows(tallies.weights, size, tallies.heads)
+    weights = np.full(size, min(1.0, tallies.weights.sum() / size))
     return tallies.take(rows)._replace(weights=weights)
 
 
