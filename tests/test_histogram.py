@@ -192,9 +192,9 @@ def test_converted_and_rounded_again(rng, factor, decimals, strays):
 
 
 def test_differences_of_rounded_float32_make_no_comb(rng):
-    before, rain = rng.uniform(0, 20, 5000).round(2), rng.gamma(2, 8, 5000).round(2)
-    x = np.float32(before + rain) - np.float32(before)
-    assert distance(*histogram(x), stats.gamma(2, scale=8)) < 0.05
+    x, before = rng.normal(size=20_000).round(3), rng.random(20_000)
+    noisy = np.float32(before + x) - np.float32(before)
+    assert histogram(noisy)[0].size < 1.3 * histogram(x)[0].size
 
 
 def test_strays_on_an_uneven_grid(rng):
