@@ -29,10 +29,10 @@ def load_split(folder, name):
 
 
 def token_lists(X):
-    names = np.arange(X.shape[1]).astype(str).astype(object)
+    names, counts = np.arange(X.shape[1]).astype(str).astype(object), X.data.astype(int)
     rows = zip(X.indptr[:-1], X.indptr[1:], strict=True)
     return [
-        names[np.repeat(X.indices[a:b], X.data[a:b])].tolist() for a, b in rows if b > a
+        names[np.repeat(X.indices[a:b], counts[a:b])].tolist() for a, b in rows if b > a
     ]
 
 
@@ -65,8 +65,17 @@ def fit_topica(X, k, sweeps=100):
     return model, _widen(model.topic_word, model.vocabulary, X.shape[1]), seconds
 
 
+def fit_ctm(X, k, steps=40):
+    corpus, model = topica.Corpus.from_documents(token_lists(X)), topica.CTM(k)
+    options = {"keep_eta_cov": False, "num_threads": CORES, "progress": False}
+    with warnings.catch_warnings(action="ignore"):
+        _, seconds = timed(lambda: model.fit(corpus, iters=steps, **options))
+    return model, _widen(model.topic_word, model.vocabulary, X.shape[1]), seconds
+
+
 def fit_tomotopy(X, k, sweeps=1000):
     model = tomotopy.LDAModel(k=k, eta=0.05, seed=0)
+    model.optim_interval = 10  # it learns an asymmetric α
     for tokens in token_lists(X):
         model.add_doc(tokens)
     with warnings.catch_warnings(action="ignore"):  # threads make it unrepeatable
@@ -79,6 +88,14 @@ def fit_scikit_learn(X, k):
     model = LatentDirichletAllocation(k, n_jobs=CORES, random_state=0)
     _, seconds = timed(lambda: model.fit(X))
     return model, model.components_, seconds
+
+
+def own_inference(model, X):
+    """Return any of these models' topic proportions, for rows that are not empty."""
+    if isinstance(model, tomotopy.LDAModel):
+        documents = [model.make_doc(tokens) for tokens in token_lists(X)]
+        return np.array(model.infer(documents, workers=CORES)[0], float)
+    return model.transform(X if isinstance(model, BaseEstimator) else token_lists(X))
 
 
 class FoldIn(BaseEstimator):
