@@ -24,7 +24,11 @@ def quality(model, topics, train, test, *, fold_in):
     topics = topics / topics.sum(axis=1, keepdims=True)
     smoothed = [topics + floor / topics.shape[1] for floor in (1e-9, 0.003, 0.03)]
     smoothed = smoothed if fold_in else [topics]
-    row = {"npmi": coherence(_peers.FoldIn().fit(topics), sparse.vstack([train, test])).mean()}
+    row = {
+        "npmi": coherence(
+            _peers.FoldIn().fit(topics), sparse.vstack([train, test])
+        ).mean()
+    }
     for task, (shown, hidden) in tasks(test).items():
         proportions = [np.asarray(_peers.own_inference(model, shown))]
         if fold_in:

@@ -35,8 +35,13 @@ def show(X, n_shown):
     rows = np.repeat(np.arange(X.shape[0]), lengths)
     order = np.lexsort((np.random.default_rng(0).random(len(rows)), rows))
     words = np.repeat(X.indices, X.data)[order]
-    chosen = np.arange(len(rows)) - (lengths.cumsum() - lengths)[rows] < n_shown(lengths)[rows]
-    shown = sparse.csr_matrix((chosen[chosen] * 1, (rows[chosen], words[chosen])), X.shape)
+    chosen = (
+        np.arange(len(rows)) - (lengths.cumsum() - lengths)[rows]
+        < n_shown(lengths)[rows]
+    )
+    shown = sparse.csr_matrix(
+        (chosen[chosen] * 1, (rows[chosen], words[chosen])), X.shape
+    )
     usable = (n_shown(lengths) > 0) & (n_shown(lengths) < lengths)
     return shown[usable], (X - shown)[usable]
 
@@ -53,5 +58,7 @@ def perplexity(hidden, proportions, topics):
     proportions = proportions / proportions.sum(axis=1, keepdims=True)
     word_topic = np.ascontiguousarray((topics / topics.sum(axis=1, keepdims=True)).T)
     entries = hidden.tocoo()
-    probabilities = np.einsum("ij,ij->i", proportions[entries.row], word_topic[entries.col])
+    probabilities = np.einsum(
+        "ij,ij->i", proportions[entries.row], word_topic[entries.col]
+    )
     return float(np.exp(-(entries.data @ np.log(probabilities)) / entries.data.sum()))

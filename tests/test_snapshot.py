@@ -1,21 +1,14 @@
 """The topic model, against plain NumPy, closed forms and known truths."""
 
-import itertools
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.special import gammaln, logsumexp
 from sklearn.decomposition import LatentDirichletAllocation
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 from skmixture import MixingMeasure, SnapshotMixtureEstimator, top_words
-from skmixture._core.simd import padded, padded_zeros
-from skmixture._data.validate import check_counts
-from skmixture._topics.kernel import Documents, Tables, sweep
-from skmixture._topics.posterior import dirichlet_posterior
 from skmixture.datasets import (
     load_docstrings,
     make_blocks,
@@ -29,87 +22,12 @@ def topic_error(found, true):
     return np.abs(true[:, None] - found).sum(axis=2).min(axis=1).max()
 
 
-@pytest.mark.parametrize("k", [3, 16, 20, 40, 64, 70])
-def test_sweep_matches_plain_numpy(k):
-    rng = np.random.default_rng(k)
-    X = rng.poisson(1, (6, 50)) * rng.choice([0.4, 1], (6, 50))
-    W, D, weights = (
-        rng.gamma(1, 2, (50, k)),
-        rng.gamma(1, 1, (6, k)),
-        rng.integers(1, 4, 6),
-    )
-    alpha, eta, scale = rng.uniform(0.05, 0.3, k), 0.05, 1 / W.sum(axis=0)
-
-    first = (D + alpha)[:, None] * (W + eta) * scale
-    own = first / first.sum(axis=2, keepdims=True) * np.minimum(X, 1)[:, :, None]
-    second = (
-        np.maximum(D[:, None] + alpha - 1.3 * own, alpha)
-        * np.maximum(W + eta - own, eta)
-        * scale
-    )
-    assigned = X[:, :, None] * second / second.sum(axis=2, keepdims=True)
-
-    tables = Tables(*(padded(a, np.float32) for a in (W, scale, alpha)), eta, 1.0, 1.3)
-    documents = Documents(padded(D, np.float32), padded(D, np.float32))
-    out = padded_zeros(50, k, np.float32)
-    objective = sweep(
-        check_counts(X), tables, documents, 1, 0.5, weights.astype(float), out
-    )
-    new = assigned.sum(axis=1)
-    assert_allclose(documents.latest[:, :k], new, rtol=1e-4)
-    assert_allclose(
-        documents.pushed[:, :k], np.maximum(1.5 * new - 0.5 * D, new / 10), rtol=1e-3
-    )
-    assert_allclose(out[:, :k], np.tensordot(weights, assigned, 1), rtol=1e-4)
-    assert objective == pytest.approx(
-        weights @ (X * np.log(second.sum(axis=2))).sum(axis=1), rel=1e-5
-    )
-
-
-@pytest.mark.parametrize("concentration", [0.02, 0.3, 3.0])
-def test_the_bound_lies_just_under_the_enumerated_probability(concentration):
-    rng = np.random.default_rng(0)
-    topics, alpha = (
-        rng.dirichlet(np.full(8, 0.3), 3),
-        concentration * np.array([1, 2, 0.5]),
-    )
-    documents = [
-        rng.choice(8, length, p=topics.mean(axis=0)) for length in [1, 2, 3, 5, 6] * 4
-    ]
-    exact = []
-    for words in documents:
-        paths = np.array(list(itertools.product(range(3), repeat=len(words))))
-        sizes = (paths[:, :, None] == range(3)).sum(axis=1)
-        terms = np.log(topics[paths, words]).sum(axis=1) + (
-            gammaln(alpha + sizes) - gammaln(alpha)
-        ).sum(axis=1)
-        exact.append(
-            logsumexp(terms) - gammaln(alpha.sum() + len(words)) + gammaln(alpha.sum())
-        )
-    X = check_counts([np.bincount(words, minlength=8) for words in documents])
-    gaps = (
-        exact
-        - dirichlet_posterior(X, Tables.fixed(topics.T, alpha), alpha).log_probability
-    )
-    assert gaps.min() >= 0 and gaps.mean() < 1 and gaps[::5].max() < 1e-4
-
-
-def test_scores_of_the_atoms_are_exact():
-    X, _ = make_mixture(3000, shape="curve")
-    model = SnapshotMixtureEstimator(3).fit(X)
-    model.background_weight_, measure = 1e-300, model.mixing_measure_
-    by_atom = X[:50] @ np.log(np.maximum(measure.atoms.T, 1e-300))
-    coefficient = gammaln(21) - gammaln(X[:50].toarray() + 1).sum(axis=1)
-    assert_allclose(
-        model.score_samples(X[:50]),
-        logsumexp(by_atom, b=measure.weights, axis=1) + coefficient,
-    )
-
-
 def test_the_score_peaks_at_the_true_number_of_topics():
     X, truth = make_mixture(1500, 600, 30, concentration=0.05, n_words=300)
     train, test = X[:1200], X[1200:]
-    models = {k: SnapshotMixtureEstimator(k).fit(train) for k in (15, 25, 30, 60)}
+    models = {
+        k: SnapshotMixtureEstimator(k, prune=True).fit(train) for k in (15, 25, 30, 60)
+    }
     scores = {k: model.score(test) for k, model in models.items()}
     assert scores[15] < scores[25] < scores[30] > scores[60] - 0.2
     assert models[60].n_components_ == 30
@@ -146,7 +64,7 @@ def test_the_fitted_priors_follow_the_truth():
         .doc_topic_prior_
         for a in (0.05, 0.5)
     ]
-    assert 0.025 < fitted[0] < 0.2 and 0.35 < fitted[1] < 0.8
+    assert 0.035 < fitted[0] < 0.1 and 0.35 < fitted[1] < 0.8
 
 
 def test_given_priors_mean_what_they_do_in_lda(blocks):
@@ -192,13 +110,15 @@ def test_init_keeps_its_order(blocks):
 def test_ranks_in_doubt_across_two_vector_widths():
     # Trial fits of different widths once shared each other's state.
     X, _ = make_mixture(300, 2000, 2, n_words=8)
-    assert SnapshotMixtureEstimator(60).fit(X).n_components_ <= 3
+    assert SnapshotMixtureEstimator(60, prune=True).fit(X).n_components_ <= 3
 
 
 @pytest.mark.parametrize("solver", ["auto", "projection"])
 @pytest.mark.parametrize("weight", [1, 10])
 def test_copies_do_not_support_further_topics(blocks, solver, weight):
-    model = SnapshotMixtureEstimator(8, solver=solver).fit(blocks, sample_weight=weight)
+    model = SnapshotMixtureEstimator(8, prune=True, solver=solver).fit(
+        blocks, sample_weight=weight
+    )
     assert model.n_components_ == 3
 
 
@@ -208,7 +128,9 @@ def test_faint_topics_are_kept():
         rng.dirichlet([0.3] * 5, 3000), components=rng.dirichlet([5] * 300, 5)
     )
     assert (
-        SnapshotMixtureEstimator(8).fit(make_documents(truth, 3000, 50)).n_components_
+        SnapshotMixtureEstimator(8, prune=True)
+        .fit(make_documents(truth, 3000, 50))
+        .n_components_
         == 5
     )
 

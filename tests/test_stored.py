@@ -29,6 +29,8 @@ def stored(request):
 def test_it_predicts_as_before(stored):
     model, X, expected = stored
     for name, before in expected.items():
+        if name.startswith("early_"):  # the training rows of a stream are not kept
+            continue
         now = getattr(model, name)
         now = now(X) if callable(now) else now
         assert_allclose(now, before, rtol=1e-4, atol=1e-5, err_msg=name)

@@ -80,7 +80,9 @@ def test_new_words_are_taken_up(Estimator):
 
 @mixtures
 def test_an_unused_component_takes_a_new_cluster(Estimator):
-    model = Estimator(3).fit(make_documents(MixingMeasure(BLOCKS[:2]), 500, 30))
+    model = Estimator(3, prune=True).fit(
+        make_documents(MixingMeasure(BLOCKS[:2]), 500, 30)
+    )
     assert model.n_components_ == 2
     feed(model, make_blocks(3000)[0])
     assert np.abs(model.components_[2] - BLOCKS[2]).sum() < 0.1

@@ -1,66 +1,43 @@
 """The topic model."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
+from sklearn.utils import check_scalar
 
-from skmixture._basis.subspace import Subspace
+from skmixture._basis.estimator import L1SphericalBasis, as_transformer
+from skmixture._core.base import WordCountEstimator
+from skmixture._core.persist import fitted
 from skmixture._core.progress import Progress
-from skmixture._core.threads import ThreadMap, threads
-from skmixture._data.corpus import Corpus, split_sample
-from skmixture._data.draw import Sources, draw_from_atoms
-from skmixture._data.passes import Block, map_rows
-from skmixture._data.rows import row_sums
+from skmixture._data.corpus import Corpus
 from skmixture._data.validate import check_number, check_option
-from skmixture._mixing.measure import MixingMeasure, onto_simplex
-from skmixture._streaming import Step, StreamingMixtureEstimator, fit_basis
-from skmixture._topics.atoms import Atoms, deconvolve, project_documents
-from skmixture._topics.fit import (
-    USUAL_PASSES,
-    Settings,
-    Topics,
-    refine_topics,
-)
-from skmixture._topics.mixing import (
-    Inference,
-    Mixing,
-    clipped_measure,
-    draw_sample,
-    fit_background_weight,
-    fit_concentration,
-    follow_batch,
-)
-from skmixture._topics.online import (
-    FAINT,
-    absorb_batch,
-    is_early,
-    open_topics,
-    relative_sizes,
-)
-from skmixture._topics.priors import fit_word_prior
-from skmixture._topics.rank import fit_topics, generous_rank, supported_rank
-from skmixture._topics.start import anchor_shares
+from skmixture._topics import stored  # noqa: F401 (a kind that pickles may name)
+from skmixture._topics.fit import fit
+from skmixture._topics.online import fit_in_batches, update
+from skmixture._topics.options import Options
+from skmixture._topics.refine import PASSES_PER_ITERATION, USUAL_PASSES
 
-_EIGEN_ROUNDS = 7  # the start uses the spare eigenvectors, which settle last
+_BUDGET = 50  # a smaller max_iter is a budget, as it is in LDA, and not a safety net
 
 
-class SnapshotMixtureEstimator(StreamingMixtureEstimator):
+class SnapshotMixtureEstimator(WordCountEstimator):
     """A topic model that learns how documents mix topics, whatever the shape.
 
     LDA assumes that topic proportions follow a Dirichlet. This model learns their
-    distribution, the mixing measure, along with the topics. It starts from the
+    distribution, the mixing measure, along with the topics, as a mixture of Dirichlets:
+    LDA's own, and one for each kind of document. It starts from the
     spectrum of word pairs instead of from chance, and takes the main arguments of
     `LatentDirichletAllocation`.
 
     Parameters
     ----------
     n_components : int, default=10
-        The number of topics, at most 2,000. Those that the data do not support are
-        given the corpus's overall words and next to no weight.
+        The number of topics, at most 2,000.
+    prune : bool, default=False
+        Whether `n_components` is a cap, under which held-out documents decide. Unused
+        topics are given the corpus's overall words and no weight.
     solver : {"auto", "projection"}, default="auto"
         "auto" refines topics by leave-one-out EM and deconvolves the measure.
         "projection" is §5 of LRSS: the measure of the projected documents, with
@@ -68,11 +45,12 @@ class SnapshotMixtureEstimator(StreamingMixtureEstimator):
     aperture : int, default=None
         The most words that one document contributes to `fit`.
     epsilon : float, default=0.02
-        The resolution, in L1 distance: it sets the cuts of the basis and the
-        spacing of atoms. Larger is coarser and cheaper.
+        The resolution. The measure has about ``1 / epsilon`` kinds of document for
+        every 16 topics, or for fewer; from 0.4 up it is LDA's one Dirichlet. It also
+        sets the cuts of the basis and the spacing of atoms. Larger is cheaper.
     doc_topic_prior : float, default=None
-        The symmetric Dirichlet prior of topic proportions, in the passes and in the
-        background. By default the background's is fitted, topic by topic.
+        The symmetric Dirichlet of the first passes and of the background. By default
+        it is fitted, topic by topic.
     topic_word_prior : float, default=None
         The count added to every word of every topic; by default, fitted.
     init : array-like of shape (n_components, n_features), default=None
@@ -87,7 +65,8 @@ class SnapshotMixtureEstimator(StreamingMixtureEstimator):
     learning_offset : float, default=0.0
         Larger values lower the weight of early batches.
     max_iter : int, default=100
-        The most passes over the data.
+        The most iterations, each of four cheap passes over the data; in an online
+        `fit`, of one. A fit usually takes 7 to 10.
     tol : float, default=3e-4
         Passes end when each changes the log-likelihood per word by less.
     n_jobs : int, default=None
@@ -102,16 +81,19 @@ class SnapshotMixtureEstimator(StreamingMixtureEstimator):
     components_ : ndarray of shape (n_components, n_features)
         The topics, as strictly positive distributions, by falling weight.
     weights_ : ndarray of shape (n_components,)
-        The mean topic proportions of a document.
+        The mean topic proportions of the training documents.
     n_components_ : int
-        The number of topics that the data support.
+        The number of topics in use: all, unless pruned or held back by a stream.
+    topic_correlation_ : ndarray of shape (n_components, n_components)
+        The correlations of the true topic proportions, free of sampling noise.
     mixing_measure_ : MixingMeasure
-        The learned distribution of documents' word distributions.
+        The learned distribution of documents' word distributions: all of its mass,
+        quantised to at most 1,024 atoms.
     atom_topics_ : ndarray of shape (n_atoms, n_components)
         The topic proportions of each of its atoms.
     background_weight_ : float
-        The chance δ that a document comes from the background, a Dirichlet over the
-        topics, and not from an atom.
+        The probability that a document comes from the background, the one Dirichlet
+        that best fits all documents, and is of no narrower kind.
     concentration_ : ndarray of shape (n_components,)
         The parameters of that Dirichlet.
     doc_topic_prior_ : float
@@ -125,7 +107,7 @@ class SnapshotMixtureEstimator(StreamingMixtureEstimator):
     basis_ : L1SphericalBasis
         Fitted on the data of `fit`, or on the start of a stream.
     n_iter_ : int
-        Passes made.
+        Iterations made.
     converged_ : bool
         Whether they ended on `tol`.
     n_batch_iter_ : int
@@ -134,9 +116,6 @@ class SnapshotMixtureEstimator(StreamingMixtureEstimator):
         Non-empty documents seen.
     effective_documents_ : float
         How many documents the topics are worth, once forgetting is allowed for.
-    early_counts_, early_weights_ : sparse matrix and ndarray, or None
-        The first few thousand rows of a stream that began from nothing, which are
-        fitted once more together and then dropped. Always None after `fit`.
     n_features_in_ : int
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -153,7 +132,7 @@ class SnapshotMixtureEstimator(StreamingMixtureEstimator):
     >>> from skmixture.datasets import make_blocks
     >>> from skmixture.metrics import transport_distance
     >>> X, truth = make_blocks(n_components=3)
-    >>> model = SnapshotMixtureEstimator(n_components=5).fit(X)
+    >>> model = SnapshotMixtureEstimator(n_components=5, prune=True).fit(X)
     >>> model.n_components_
     3
     >>> model.transform(X[:2]).max(axis=1).round(1)
@@ -162,12 +141,16 @@ class SnapshotMixtureEstimator(StreamingMixtureEstimator):
     True
     """
 
-    __module__ = "skmixture"
+    atom_topics_ = fitted("described.proportions")
+    concentration_ = fitted("concentration")
+    doc_topic_prior_ = fitted("mean_concentration")
+    topic_correlation_ = fitted("correlation")
 
     def __init__(
         self,
         n_components: int = 10,
         *,
+        prune: bool = False,
         solver: str = "auto",
         aperture: int | None = None,
         epsilon: float = 0.02,
@@ -185,6 +168,7 @@ class SnapshotMixtureEstimator(StreamingMixtureEstimator):
         verbose: int = 0,
     ) -> None:
         self.n_components = n_components
+        self.prune = prune
         self.solver = solver
         self.aperture = aperture
         self.epsilon = epsilon
@@ -203,202 +187,97 @@ class SnapshotMixtureEstimator(StreamingMixtureEstimator):
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
+        check_scalar(self.prune, "prune", (bool, np.bool_))
         check_option(self.solver, "solver", ["auto", "projection"])
         for name in ("doc_topic_prior", "topic_word_prior"):
             check_number(getattr(self, name), name, 1e-10, 1e6, optional=True)
 
-    def _settings(self) -> Settings:
-        return Settings(
-            self.doc_topic_prior, self.topic_word_prior, self.max_iter, self.tol
+    @property
+    def basis_(self) -> L1SphericalBasis:
+        return as_transformer(self._fitted().basis, self)
+
+    def _options(self, corpus: Corpus) -> Options:
+        return Options(
+            self.n_components,
+            self.prune,
+            self.solver,
+            self.epsilon,
+            self.doc_topic_prior,
+            self.topic_word_prior,
+            self._initial_components(corpus),
+            self.max_iter,
+            self.tol,
         )
 
-    def _fit_corpus(
-        self, corpus: Corpus, rng: np.random.Generator, stream: bool
-    ) -> None:
-        self.basis_, subspace = fit_basis(
-            self, corpus, self.n_components, rng, _EIGEN_ROUNDS
-        )
-        if self.solver == "projection":
-            topics = self._anchor_topics(corpus, subspace)
-        else:
-            topics = self._refined_topics(corpus, subspace, rng, stream)
-        self.n_components_ = topics.counts.shape[1]
-        self._store_topics(corpus, topics.counts, rng)
-        self._record_convergence(topics.n_iter, topics.converged)
+    def _progress(self, usual: int = USUAL_PASSES) -> Progress:
+        most = PASSES_PER_ITERATION * self.max_iter
+        return Progress(self.verbose, type(self).__name__, min(usual, most))
 
-    def _store_topics(
-        self, corpus: Corpus, counts: np.ndarray, rng: np.random.Generator
-    ) -> None:
-        """Smooth a words x topics table, learn how documents mix it, and order it."""
-        self.topic_word_prior_ = self.topic_word_prior or fit_word_prior(
-            counts, corpus.word_size
-        )
-        self._store_counts(corpus, counts, self.topic_word_prior_)
-        # Fractional counts, such as tf-idf, are read as so many whole words.
-        self.word_size_ = 1.0 if self.doc_topic_prior else float(corpus.word_size)
-        with threads(self.n_jobs) as thread_map:
-            self._store_mixing(self._fit_mixing(corpus, rng, thread_map))
-        self._order_by_weight()
+    def fit(
+        self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Learn the topics and the mixing measure.
 
-    def _conclude(self, corpus: Corpus, rng: np.random.Generator) -> None:
-        counts = self.word_counts_.T[corpus.vocabulary, : self.n_components_]
-        self._store_topics(corpus, counts, rng)
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, Dask array} of shape (n_samples, n_features)
+            Counts.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many documents each row stands for.
 
-    def _anchor_topics(self, corpus: Corpus, subspace: Subspace) -> Topics:
-        if (init := self._initial_components(corpus)) is not None:
-            shares = onto_simplex(init)
-        else:
-            shares = anchor_shares(
-                subspace, generous_rank(subspace), corpus.frequencies
-            )
-        return Topics(shares * corpus.word_counts[:, None], 1, True)
-
-    def _refined_topics(
-        self, corpus: Corpus, subspace: Subspace, rng: np.random.Generator, stream: bool
-    ) -> Topics:
-        settings, k = self._settings(), self.n_components
-        progress = Progress(
-            self.verbose, type(self).__name__, min(USUAL_PASSES, self.max_iter)
-        )
-        if (init := self._initial_components(corpus)) is not None:
-            start = onto_simplex(init) * corpus.word_counts[:, None]
-            return refine_topics(corpus, start, k, settings, progress, explore=False)
-        if stream:  # later batches may well support what is now in doubt
-            rank = generous_rank(subspace)
-        else:
-            with threads(self.n_jobs) as thread_map:
-                rank = supported_rank(
-                    corpus, subspace, settings, self.epsilon, rng, thread_map
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        with self._snapshots(X, sample_weight) as (corpus, rng, features):
+            options = self._options(corpus)
+            if self.learning_method == "online":
+                model = fit_in_batches(
+                    corpus, options, self._schedule(), rng, self._progress(5)
                 )
-        return fit_topics(corpus, subspace, rank, settings, progress)
-
-    def _fit_mixing(
-        self, corpus: Corpus, rng: np.random.Generator, thread_map: ThreadMap
-    ) -> Mixing:
-        k, topics, words = self.n_components_, self.components_, corpus.vocabulary
-        word_topic, surplus = topics.T[words, :k], [(0, 0), (0, self.n_components - k)]
-        alpha = self._settings().working_priors(corpus, k)[0] / self.word_size_
-        sample = draw_sample(corpus, k, self.word_size_, rng)
-        kept, held = split_sample(sample, min(0.2, 500 / len(sample.weights)), rng)
-        if self.solver == "projection":
-            factor = self.basis_.components_[: self.basis_.n_components_]
-            projector = factor.T[words] / self.basis_.word_shares_[words, None]
-            atoms = project_documents(sample, projector, self.epsilon, rng)
-            in_topics = atoms.coordinates @ np.linalg.pinv(word_topic.T @ projector)
-        else:
-            in_topics, weights = deconvolve(
-                kept, word_topic, alpha, self.epsilon, rng, thread_map
-            )
-            factor, atoms = topics, Atoms(np.pad(in_topics, surplus), weights)
-        if factor is topics and in_topics.min() >= 0:
-            measure = MixingMeasure(*atoms, components=topics)
-        else:
-            seen = words[corpus.word_counts > 0]
-            measure = clipped_measure(atoms, factor, seen, topics[0, seen].sum())
-
-        concentration = np.full(k, alpha)
-        if self.doc_topic_prior is None:
-            concentration = fit_concentration(sample, word_topic, alpha)
-        faint = concentration.sum() * min(1e-3, 0.01 / (self.n_components - k + 1))
-        concentration = np.pad(concentration, surplus[1], constant_values=faint)
-        atom_topics = np.pad(onto_simplex(in_topics), surplus)
-        mixing = Mixing(topics, k, measure, atom_topics, concentration)
-        return fit_background_weight(mixing, held, corpus)
-
-    def _store_mixing(self, mixing: Mixing) -> None:
-        self.components_, self.n_components_ = mixing.topics, mixing.n_supported
-        self.mixing_measure_, self.atom_topics_ = mixing.measure, mixing.atom_topics
-        self.concentration_ = mixing.concentration
-        self.background_weight_, self.weights_ = mixing.background_weight, mixing.mean()
-        self.doc_topic_prior_ = self.doc_topic_prior or float(
-            self.concentration_.mean()
+            else:
+                model = fit(corpus, options, rng, self._progress())
+        self._warn_unless(
+            model.history.converged or self.max_iter < _BUDGET, self.max_iter
         )
+        return self._assign(model, features)
 
-    def _mixing(self) -> Mixing:
-        return Mixing(
-            self.components_,
-            self.n_components_,
-            self.mixing_measure_,
-            self.atom_topics_,
-            self.concentration_,
-            self.background_weight_,
-        )
+    def partial_fit(
+        self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Update the model with one batch, or start it from the first.
 
-    def _reorder(self, order: np.ndarray) -> None:
-        self.word_counts_ = self.word_counts_.T.take(order, axis=1).T
-        self._store_mixing(self._mixing().reorder(order))
+        Topics keep their order, and take up words that are new. The batch gets
+        the weight ``(learning_offset + t) ** -learning_decay``, where t - 1 batches
+        of its size would make up the documents seen so far.
 
-    def _is_early(self, rows: Block) -> bool:
-        return is_early(rows, self.n_components)
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, Dask array} of shape (n_samples, n_features)
+            Counts.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many documents each row stands for.
 
-    def _update(self, batch: Corpus, step: Step, rng: np.random.Generator) -> float:
-        topics = open_topics(self.word_counts_.T, batch, self.epsilon, rng)
-        objective = self._absorb(batch, topics, step, rng)
-        table = self.word_counts_.T
-        # Now and then; halved, since the update has already smoothed the counts.
-        if self.topic_word_prior is None and self.n_batch_iter_.bit_count() == 1:
-            self.topic_word_prior_ = (
-                fit_word_prior(table[table.any(axis=1)], batch.word_size) / 2
-            )
-        self._set_counts(table, self.topic_word_prior or self.topic_word_prior_)
-        mixing = follow_batch(
-            self._mixing(), batch, self.word_size_, step.share, self.epsilon, rng
-        )
-        if self.doc_topic_prior is not None:
-            mixing.concentration = np.full(
-                self.n_components, float(self.doc_topic_prior)
-            )
-        mixing.n_supported = int((relative_sizes(table) > FAINT).sum())
-        self._store_mixing(mixing)
-        return objective
-
-    def _update_counts(
-        self, batch: Corpus, step: Step, rng: np.random.Generator
-    ) -> float:
-        return self._absorb(batch, slice(self.n_components_), step, rng)
-
-    def _absorb(
-        self,
-        batch: Corpus,
-        topics: slice | np.ndarray,
-        step: Step,
-        rng: np.random.Generator,
-    ) -> float:
-        alpha, eta = self._settings().working_priors(batch, self.n_components_)
-        # Each word is assigned once and for all, with no later pass to mend it.
-        fitted = np.clip(self.doc_topic_prior_ * self.word_size_, alpha / 20, alpha)
-        priors = (self.doc_topic_prior or fitted, self.topic_word_prior or 2 * eta)
-        old = self.word_counts_.T
-        counts, objective = absorb_batch(
-            batch, old[:, topics], step.keep, step.gain, priors, rng
-        )
-        table = old * np.float32(step.keep)
-        rows = table[batch.vocabulary]
-        rows[:, topics] = counts
-        table[batch.vocabulary] = rows
-        self.word_counts_ = table.T
-        return objective
-
-    def _infer(
-        self, method: Callable, counts: sparse.csr_array, words: np.ndarray
-    ) -> np.ndarray:
-        with threads(self.n_jobs) as thread_map:
-            function = partial(method, Inference(self._mixing(), words))
-            return map_rows(function, counts, thread_map, 8 * len(self.atom_topics_))
-
-    def _log_probability(self, counts: sparse.csr_array) -> np.ndarray:
-        counts, words, of_unseen = self._known_words(counts)
-        return self._infer(Inference.log_probability, counts, words) + of_unseen
-
-    def _transform(
-        self, counts: sparse.csr_array, normalize: bool = True
-    ) -> np.ndarray:
-        counts, words, _ = self._known_words(counts)
-        in_words = counts if self.word_size_ == 1 else counts / self.word_size_
-        means = self._infer(Inference.posterior_mean, in_words, words)
-        if normalize:
-            return means
-        return means * (row_sums(counts) + self.concentration_.sum())[:, None]
+        Returns
+        -------
+        self
+            The updated estimator; unchanged if the batch is refused.
+        """
+        model = self._model_so_far()
+        with self._snapshots(X, sample_weight, reset=model is None) as snapshots:
+            batch, rng, features = snapshots
+            options = self._options(batch)
+            if model is None:
+                model = fit(batch, options, rng, self._progress(), stream=True)
+            else:
+                rate = self._schedule().rate(model.history, batch)
+                model, _ = update(model, batch, rate, options, rng)
+        return self._assign(model, features)
 
     def transform(self, X: Any, *, normalize: bool = True) -> np.ndarray:
         """Return each document's posterior mean topic proportions.
@@ -416,7 +295,7 @@ class SnapshotMixtureEstimator(StreamingMixtureEstimator):
         ndarray of shape (n_samples, n_components)
             An empty row gets `weights_`.
         """
-        return self._by_rows(partial(self._transform, normalize=normalize), X)
+        return self._by_rows(partial(self._fitted().transform, normalize=normalize), X)
 
     def fit_transform(
         self, X: Any, y: Any = None, *, normalize: bool = True, **fit_params: Any
@@ -440,20 +319,3 @@ class SnapshotMixtureEstimator(StreamingMixtureEstimator):
             Topic proportions.
         """
         return self.fit(X, y, **fit_params).transform(X, normalize=normalize)
-
-    def _draw_sources(
-        self, lengths: np.ndarray, rng: np.random.Generator
-    ) -> tuple[sparse.sparray, Sources]:
-        from_background = rng.random(len(lengths)) < self.background_weight_
-        by_atom, atom = draw_from_atoms(
-            self.mixing_measure_, lengths * ~from_background, rng
-        )
-        proportions = rng.dirichlet(self.concentration_, len(lengths))
-        by_topic = sparse.coo_array(
-            rng.multinomial(lengths * from_background, proportions)
-        )
-        k = len(self.components_)
-        return (
-            sparse.hstack([by_topic, by_atom]),
-            lambda source: self.components_[source] if source < k else atom(source - k),
-        )

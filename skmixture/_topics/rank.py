@@ -1,40 +1,21 @@
 """Fitting no more topics than the data support."""
 
-from collections.abc import Callable
-
 import numpy as np
 from scipy import sparse
 
 from skmixture._basis.subspace import CLEAR_OF_NOISE, Subspace, find_subspace
-from skmixture._core.threads import ThreadMap
 from skmixture._data.corpus import Corpus, as_corpus, independent_draws, split_sample
 from skmixture._data.products import log_likelihoods
 from skmixture._data.thinning import halve
+from skmixture._mixing.kernel import Rows, Words
 from skmixture._mixing.measure import onto_simplex
-from skmixture._topics.fit import Settings, Topics, refine_topics
-from skmixture._topics.kernel import Tables
-from skmixture._topics.posterior import topic_counts
-from skmixture._topics.start import rotated_shares
+from skmixture._topics.options import Options
+from skmixture._topics.refine import refine
+from skmixture._topics.start import spectral_start
+from skmixture._topics.sweep import Documents, Sweeps, sweep
 
 _CLEAR_GAP, _SMALL_GAP, _LOW_NOISE = 3.0, 1.15, 0.1
-_TRIAL_PASSES = 15
-
-
-def fit_topics(
-    corpus: Corpus,
-    subspace: Subspace,
-    rank: int,
-    settings: Settings,
-    progress: Callable[[float], None] = lambda objective: None,
-) -> Topics:
-    """Fit `rank` topics, starting from a few more where the subspace offers them."""
-    if rank == 1:
-        return Topics(corpus.word_counts[:, None], 1, True)
-    vectors = subspace.vectors[:, :rank]
-    if rank == len(subspace.values) and settings.max_iter:
-        vectors = np.hstack([vectors, subspace.spare])
-    start = rotated_shares(vectors, corpus.frequencies) * corpus.word_counts[:, None]
-    return refine_topics(corpus, start, rank, settings, progress)
+_TRIAL_ITERATIONS = 4
 
 
 def spectral_rank(subspace: Subspace) -> tuple[int, bool]:
@@ -62,10 +43,8 @@ def generous_rank(subspace: Subspace) -> int:
 def supported_rank(
     corpus: Corpus,
     subspace: Subspace,
-    settings: Settings,
-    epsilon: float,
+    options: Options,
     rng: np.random.Generator,
-    thread_map: ThreadMap,
 ) -> int:
     """Count the topics worth fitting; a surplus would split true ones.
 
@@ -80,13 +59,14 @@ def supported_rank(
     if kept is held:
         return len(values)
     training = as_corpus(kept, corpus, narrowed=False)
-    subspace = find_subspace(training, len(values), epsilon, rng)
+    subspace = find_subspace(training, len(values), options.epsilon, rng)
     shown, hidden = halve(held.counts, rng)
-    settings = settings._replace(max_iter=_TRIAL_PASSES)
+    options = options._replace(max_iter=_TRIAL_ITERATIONS, epsilon=1.0)
 
     def predictions(rank: int) -> np.ndarray:
-        counts = fit_topics(training, subspace, rank, settings).counts
-        alpha, eta = settings.working_priors(training, rank)
+        start = spectral_start(training, subspace, rank, True, rng)
+        counts = refine(training, start, rank, options, rng).counts
+        alpha, eta = options.working_priors(training, rank)
         # Or surplus topics would win just by bringing more of the prior's counts.
         priors = (eta, eta * len(values) / rank)
         trials = [_completion(shown, hidden, counts, alpha, prior) for prior in priors]
@@ -115,6 +95,7 @@ def _completion(
 ) -> np.ndarray:
     """Return the log-probability of each row's hidden words, given those shown."""
     word_topic, k = onto_simplex(counts.T + eta).T, counts.shape[1]
-    found = topic_counts(shown, Tables.fixed(word_topic, np.full(k, alpha))).latest
-    proportions = onto_simplex(found[:, :k] + alpha)
+    documents = Documents.blank(shown.shape[0], np.full(k, alpha))
+    sweep(Rows.of(shown, None), Words.fixed(word_topic), documents, Sweeps(30, 0.6))
+    proportions = onto_simplex(documents.latest[:, :k] + alpha)
     return log_likelihoods(hidden, proportions, word_topic)
