@@ -26,7 +26,7 @@ class Block:
 
     counts: sparse.csr_array
     weights: np.ndarray
-    memory: dict[str, Any] = field(default_factory=dict)
+    memory: dict[Any, Any] = field(default_factory=dict)
 
     def afresh(self) -> "Block":
         """Return the same rows, with nothing remembered."""

@@ -280,8 +280,8 @@ def _take_best(ranks: np.ndarray, bits: np.ndarray) -> int:
     for lane in range(WIDTH, size, WIDTH):
         peaks = maximum(peaks, load(ranks, lane))
     ranks[size] = largest(peaks)
-    best = np.uint64(bits[size] & _INDEX_BITS)
-    ranks[best] = 10 * _NEVER
+    best = bits[size] & _INDEX_BITS
+    ranks[np.uint64(best)] = 10 * _NEVER
     return best
 
 
@@ -447,7 +447,7 @@ def _weigh_rows(
         first, last, length = np.int64(starts[row]), np.int64(starts[row + 1]), 0.0
         for entry in range(first, last):
             length += values[np.uint64(entry)]
-        n_words = int(min(max(length + 0.5, last > first), effort.max_words))
+        n_words = int(min(max(length + 0.5, 1.0 * (length > 0)), effort.max_words))
         mass, prior = spread(0, scores), min(row, len(row_alphas) - 1) * width
         for lane in range(0, width, WIDTH):
             term = load(topic_counts, row * width + lane) + load(
@@ -466,7 +466,7 @@ def _weigh_rows(
             )
         own = words.own * min(weights[row], 1.0) if len(weights) else 0.0
         for word in range(n_words):
-            entry = np.uint64(scratch.order[word])
+            entry = scratch.order[word]
             source, target = columns[entry] * width, word * width
             _tabulate(
                 words, source, own * values[entry], proportions, scratch.ratios, target

@@ -53,8 +53,8 @@ class Documents(NamedTuple):
 
     @classmethod
     def blank(cls, n_rows: int, alpha: np.ndarray) -> Self:
-        counts = [padded_zeros(n_rows, len(alpha), np.float32) for _ in range(2)]
-        return cls(*counts, as_table(alpha[None]))
+        latest, ahead = (padded_zeros(n_rows, len(alpha), np.float32) for _ in range(2))
+        return cls(latest, ahead, as_table(alpha[None]))
 
 
 class Sweeps(NamedTuple):
