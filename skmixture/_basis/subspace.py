@@ -7,12 +7,13 @@ import numpy as np
 
 from skmixture._core.jit import kernel
 from skmixture._core.simd import WIDTH, load, padded, spread, store
-from skmixture._data.corpus import Corpus, independent_draws
+from skmixture._data.corpus import Corpus
 from skmixture._data.passes import Block
 from skmixture._data.rows import pair_counts, row_sums
 
 CLEAR_OF_NOISE = 1.5  # times `Subspace.noise`, an eigenvalue is surely signal
-_SPARE_VECTORS = 6
+_SPARE_VECTORS = 6  # at least; the block is rounded up, as a few more cost nothing
+_BLOCK = 16
 MIN_ROUNDS, _MAX_ROUNDS = 4, 40
 
 
@@ -72,9 +73,9 @@ def find_subspace(
     if not corpus.n_pairs:
         return mean_only
 
-    diagonal, mass, variance, skew = corpus.blocks.total(
-        _pair_totals, frequencies, corpus.n_documents
-    )
+    diagonal, mass, variance, skew = corpus.blocks.total(_pair_totals)
+    effect = corpus.evidence.design_effect
+    variance, skew = variance * effect, skew * effect
     # The edge of the Marchenko-Pastur law, with each word at its own noise level.
     levels = scale * mean
     noise = (
@@ -90,7 +91,7 @@ def find_subspace(
         (product,) = corpus.blocks.total(_pair_product, table)
         return product[:, : vectors.shape[1]] * left - self_pairs * vectors
 
-    width = -(-(n_components + _SPARE_VECTORS) // WIDTH) * WIDTH
+    width = -(-(n_components + _SPARE_VECTORS) // _BLOCK) * _BLOCK
     start = rng.random((n_words, min(width, common.sum())), np.float32) - 0.5
     start[:, 0] = mean
     start *= np.sqrt(levels, dtype=np.float32)[:, None]
@@ -159,15 +160,14 @@ def _pair_weights(block: Block) -> np.ndarray:
     return block.memory["pair weights"]
 
 
-def _pair_totals(block: Block, frequencies: np.ndarray, n_documents: float) -> tuple:
+def _pair_totals(block: Block) -> tuple:
     """Total the pairs of a word with itself, all pairs, and terms of their noise."""
     counts, weights = block.counts, _pair_weights(block)
     selves = counts.copy()
     selves.data *= np.minimum(counts.data, 1)
     n_words = row_sums(counts, np.ceil(counts.data))
     masses = np.where(weights > 0, block.weights * row_sums(counts), 0)
-    draws = independent_draws(block, frequencies, n_documents)
-    variances = masses**2 / draws / np.maximum(n_words * (n_words - 1), 1)
+    variances = masses**2 / block.weights / np.maximum(n_words * (n_words - 1), 1)
     return (
         selves.T @ weights,
         masses.sum(),

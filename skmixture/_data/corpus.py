@@ -1,14 +1,25 @@
 """The snapshots that an estimator learns from, with their summary."""
 
 import zlib
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 from scipy import sparse
 
 from skmixture._core.threads import ThreadMap
+from skmixture._data.evidence import (
+    Account,
+    Census,
+    Sketch,
+    design_effect,
+    find_scale,
+    take_account,
+)
 from skmixture._data.passes import Block, Blocks, Lanes
+from skmixture._data.phrases import Phrase, shorten
 from skmixture._data.rows import (
     as_documents,
     canonical_rows,
@@ -25,13 +36,41 @@ from skmixture._data.validate import MAX_INDEX
 _MEDIAN_LENGTHS = 10
 _SHARE_OF_CORPUS = 0.01
 _CHANCE_MARGIN = 100  # a mixture repeats documents more often than its mean would
+_MAX_COMPARED = 5_000_000  # rows, at 52 bytes each; among more, a copy sways nothing
 _SMALLEST_WORD = 1e-12  # float32 kernels multiply several such numbers
 _LENGTH_BINS = 2.0 ** np.arange(-64, 80, 0.25)
 
 
+class Evidence(NamedTuple):
+    """What preparing a corpus found; see `evidence` and `phrases`.
+
+    Attributes
+    ----------
+    scale : float
+        The number by which X was divided.
+    phrases : tuple of Phrase
+        Those that were cut down to one word, with positions in the vocabulary.
+    design_effect : float
+        The variance of a mean, over what it would be if weights counted documents.
+    trimmed : bool
+        Whether some row is so heavy that `Corpus.balanced` cuts its weight.
+    views : callable or None
+        Builds the corpus with a field of `Account` for its weights; None if the
+        weights already count independent documents.
+    """
+
+    scale: float = 1.0
+    phrases: tuple[Phrase, ...] = ()
+    design_effect: float = 1.0
+    trimmed: bool = False
+    views: "Callable[[str], Corpus] | None" = None
+
+
 @dataclass
 class Corpus:
-    """Canonical, thinned rows over the words that were seen.
+    """Canonical, thinned rows over the words that were seen, with the user's weights.
+
+    Choose among models on `independent`, and estimate one on `balanced`.
 
     Attributes
     ----------
@@ -51,6 +90,8 @@ class Corpus:
         The number of columns of X.
     thread_map : ThreadMap
         Runs work on rows in memory, such as a `sample`.
+    evidence : Evidence
+        How the rows differ from X, and their weights from counts of documents.
     """
 
     blocks: Blocks
@@ -63,6 +104,30 @@ class Corpus:
     word_size: float
     n_features: int
     thread_map: ThreadMap
+    evidence: Evidence = field(default_factory=Evidence)
+
+    @property
+    def independent(self) -> "Corpus":
+        """The corpus without copies: its weights count independent documents."""
+        return self.evidence.views("draws") if self.evidence.views else self
+
+    @property
+    def balanced(self) -> "Corpus":
+        """The corpus with the user's weights, worth as many documents as it holds."""
+        return self.evidence.views("balanced") if self.evidence.views else self
+
+    @property
+    def unit(self) -> float:
+        """The value of X that counts as one word."""
+        return float(self.word_size * self.evidence.scale)
+
+    def restore_phrases(self, table: np.ndarray) -> np.ndarray:
+        """Give back to words x components counts the words cut from phrases."""
+        for words, removed in self.evidence.phrases:
+            left = self.word_counts[words].sum()
+            table = table.copy()
+            table[words] += np.outer(removed / left, table[words].sum(axis=0))
+        return table
 
     @property
     def frequencies(self) -> np.ndarray:
@@ -149,17 +214,6 @@ def narrow(sample: Block, by_word: np.ndarray) -> tuple[Block, np.ndarray]:
     return Block(keep_columns(sample.counts, words), sample.weights), by_word[words]
 
 
-def take_snapshots(
-    block: Block, vocabulary: np.ndarray, aperture: int | None, seed: int
-) -> Block:
-    """Make a block's rows canonical over the vocabulary, and thin them."""
-    merged = Block(
-        *canonical_rows(keep_columns(block.counts, vocabulary), block.weights)
-    )
-    rng = block_generator(merged, seed)
-    return Block(*thin(merged.counts, merged.weights, aperture, rng))
-
-
 def require_words(vocabulary: np.ndarray) -> None:
     """Refuse input that holds nothing to learn from."""
     if not len(vocabulary):
@@ -179,12 +233,114 @@ def corpus_in_memory(
     """Prepare tidy counts and their weights for a fit."""
     if not weights.all():
         counts, weights = counts[weights > 0], weights[weights > 0]
-    vocabulary = used_columns(counts)
+    source = _InMemory(Block(counts, as_documents(weights)), thread_map)
+    columns = used_columns(counts), counts.shape[1]
+    return prepare(source, *columns, aperture, rng, thread_map)
+
+
+class Source(Blocks, Protocol):
+    """Blocks on their way to a `Corpus`."""
+
+    def map(self, function: Callable[..., Block], *arguments: Any) -> Self: ...
+
+    def each(self, function: Callable[..., Block], parts: list) -> Self:
+        """Replace block i by `function(block, parts[i])`."""
+
+    def ready(self) -> Blocks:
+        """Lay the blocks out for passes."""
+
+
+@dataclass
+class _InMemory:
+    """The `Source` of one block."""
+
+    block: Block
+    thread_map: ThreadMap
+
+    def map(self, function: Callable[..., Block], *arguments: Any) -> "_InMemory":
+        return _InMemory(function(self.block, *arguments), self.thread_map)
+
+    def total(self, function: Callable[..., tuple], *arguments: Any) -> tuple:
+        return function(self.block, *arguments)
+
+    def each(self, function: Callable[..., Block], parts: list) -> "_InMemory":
+        return self.map(function, *parts)
+
+    def ready(self) -> Blocks:
+        return Lanes.split(self.block, self.thread_map)
+
+
+def prepare(
+    source: Source,
+    vocabulary: np.ndarray,
+    n_features: int,
+    aperture: int | None,
+    rng: np.random.Generator,
+    thread_map: ThreadMap,
+) -> Corpus:
+    """Make a corpus of blocks over `n_features` columns, of which some are used."""
     require_words(vocabulary)
-    whole = Block(counts, as_documents(weights))
-    snapshots = take_snapshots(whole, vocabulary, aperture, int(rng.integers(2**32)))
-    lanes = Lanes.split(snapshots, thread_map)
-    return summarise(lanes, vocabulary, counts.shape[1], thread_map)
+    seed = int(rng.integers(2**32))
+    source = source.map(_canonical, vocabulary)
+    census = Census.of(source)
+    if (scale := find_scale(source, census)) != 1:
+        source = source.map(_divide, scale)
+    source, phrases = shorten(source, census.n_rows, census.n_nonzeros)
+
+    def finish(rows: Source, evidence: Evidence) -> Corpus:
+        blocks = rows.map(_take_snapshots, aperture, seed).ready()
+        return summarise(blocks, vocabulary, n_features, thread_map, evidence)
+
+    weights, account, cuts = _account(source, census)
+    if np.array_equal(weights, account.draws):
+        return finish(source, Evidence(scale, phrases))
+
+    @cache
+    def view(name: str) -> Corpus:
+        new = getattr(account, name)
+        evidence = Evidence(scale, phrases, design_effect(new, account.draws))
+        return finish(source.each(_reweigh, np.split(new, cuts)), evidence)
+
+    effect = design_effect(weights, account.draws)
+    return finish(source, Evidence(scale, phrases, effect, account.trimmed, view))
+
+
+def _canonical(block: Block, vocabulary: np.ndarray) -> Block:
+    return Block(*canonical_rows(keep_columns(block.counts, vocabulary), block.weights))
+
+
+def _divide(block: Block, scale: float) -> Block:
+    counts = block.counts.copy()
+    counts.data /= scale
+    whole = np.rint(counts.data)
+    np.copyto(counts.data, whole, where=abs(counts.data - whole) <= 1e-3 * whole)
+    return Block(*canonical_rows(counts, block.weights))
+
+
+def _account(source: Source, census: Census) -> tuple[np.ndarray, Account, np.ndarray]:
+    """Return all rows' weights and account, and where each block's rows end."""
+    if census.n_rows <= _MAX_COMPARED:
+        (sketches,) = source.total(_sketch, census)
+        sizes = [len(sketch.weights) for sketch in sketches]
+        whole = Sketch(*map(np.concatenate, zip(*sketches, strict=True)))
+        del sketches
+        return whole.weights, take_account(whole), np.cumsum(sizes)[:-1]
+    return np.ones(0), Account(np.ones(0), np.ones(0), False), np.ones(0)
+
+
+def _sketch(block: Block, census: Census) -> tuple[list[Sketch]]:
+    return ([Sketch.of(block, census)],)
+
+
+def _reweigh(block: Block, weights: np.ndarray) -> Block:
+    if weights.all():
+        return Block(block.counts, weights)
+    return Block(block.counts[weights > 0], weights[weights > 0])
+
+
+def _take_snapshots(block: Block, aperture: int | None, seed: int) -> Block:
+    rng = block_generator(block, seed)
+    return Block(*thin(block.counts, block.weights, aperture, rng))
 
 
 def as_corpus(block: Block, source: Corpus, *, narrowed: bool = True) -> Corpus:
@@ -193,7 +349,8 @@ def as_corpus(block: Block, source: Corpus, *, narrowed: bool = True) -> Corpus:
     if narrowed:
         block, vocabulary = narrow(block, vocabulary)
     lanes = Lanes.split(block, thread_map)
-    return summarise(lanes, vocabulary, source.n_features, thread_map)
+    evidence = source.evidence._replace(phrases=(), views=None)
+    return summarise(lanes, vocabulary, source.n_features, thread_map, evidence)
 
 
 def split_batches(
@@ -213,7 +370,11 @@ def split_batches(
 
 
 def summarise(
-    blocks: Blocks, vocabulary: np.ndarray, n_features: int, thread_map: ThreadMap
+    blocks: Blocks,
+    vocabulary: np.ndarray,
+    n_features: int,
+    thread_map: ThreadMap,
+    evidence: Evidence,
 ) -> Corpus:
     """Rein in giant documents, and total what is left."""
     (histogram,) = blocks.total(_count_lengths)
@@ -239,6 +400,7 @@ def summarise(
         word_size,
         n_features,
         thread_map,
+        evidence,
     )
 
 

@@ -17,7 +17,7 @@ import numpy as np
 from scipy import sparse
 
 from skmixture._core.threads import ThreadMap, one_blas_thread
-from skmixture._data.corpus import Corpus, require_words, summarise, take_snapshots
+from skmixture._data.corpus import Corpus, prepare
 from skmixture._data.passes import Block, add_results
 from skmixture._data.validate import check_counts, check_weights
 
@@ -30,8 +30,11 @@ def _row_blocks(X: da.Array) -> da.Array:
     return X if X.numblocks[1] == 1 else X.rechunk({1: -1})
 
 
-def _run(steps: tuple, raw: Any, weights: Any) -> Any:
-    """Tidy one block, and put it through each (function, arguments) in turn."""
+def _run(steps: tuple, raw: Any, weights: Any, *parts: Any) -> Any:
+    """Tidy one block, and put it through each (function, arguments) in turn.
+
+    A number in place of the arguments picks one of the block's own `parts`.
+    """
     if not raw.shape[0]:
         raw, weights = sparse.csr_array((1, raw.shape[1])), None
     if weights is not None and not np.any(weights):
@@ -40,7 +43,8 @@ def _run(steps: tuple, raw: Any, weights: Any) -> Any:
         result = Block(check_counts(raw), check_weights(weights, raw.shape[0]))
     with one_blas_thread:
         for function, arguments in steps:
-            result = function(result, *arguments)
+            own = isinstance(arguments, int)
+            result = function(result, *([parts[arguments]] if own else arguments))
     return result
 
 
@@ -51,13 +55,21 @@ def _add(first: tuple, *others: tuple) -> tuple:
 
 @dataclass
 class LazyBlocks:
-    """Delayed (counts, weights) pairs, and the steps that make blocks of them."""
+    """Delayed (counts, weights, *parts), and the steps that make blocks of them."""
 
-    sources: list[tuple[Any, Any]]
+    sources: list[tuple]
     steps: tuple = ()
 
     def map(self, function: Callable[..., Block], *arguments: Any) -> "LazyBlocks":
         return replace(self, steps=(*self.steps, (function, arguments)))
+
+    def each(self, function: Callable[..., Block], parts: list) -> "LazyBlocks":
+        step = (function, len(self.sources[0]) - 2)
+        sources = [(*old, part) for old, part in zip(self.sources, parts, strict=True)]
+        return LazyBlocks(sources, (*self.steps, step))
+
+    def ready(self) -> "LazyBlocks":
+        return self
 
     def total(self, function: Callable[..., tuple], *arguments: Any) -> tuple:
         # Tables ride inside each task. As a dependency they would draw blocks to them.
@@ -110,12 +122,8 @@ def corpus_on_dask(
         weights = sample_weight.to_delayed()
     blocks = LazyBlocks(list(zip(rows, weights, strict=True)))
     used, weight, n_rows = blocks.total(_census)
-    vocabulary = np.flatnonzero(used)
-    require_words(vocabulary)
-    blocks = blocks.map(_scale_weights, max(1.0, n_rows / weight))
-    seed = int(rng.integers(2**32))
-    blocks = blocks.map(take_snapshots, vocabulary, aperture, seed)
-    return summarise(blocks, vocabulary, X.shape[1], thread_map)
+    blocks = blocks.map(_scale_weights, n_rows / weight if weight < n_rows else 1.0)
+    return prepare(blocks, np.flatnonzero(used), X.shape[1], aperture, rng, thread_map)
 
 
 def _apply(

@@ -9,11 +9,18 @@ from skmixture._core.jit import kernel
 
 def row_sums(counts: sparse.csr_array, values: np.ndarray | None = None) -> np.ndarray:
     """Sum each row's counts, or other `values` given for the same nonzeros."""
-    sums = np.zeros(counts.shape[0])
-    filled = np.flatnonzero(np.diff(counts.indptr))
-    values = counts.data if values is None else values
-    sums[filled] = np.add.reduceat(values, counts.indptr[filled])
+    sums, values = np.empty(counts.shape[0]), counts.data if values is None else values
+    _add_rows(counts.indptr, np.asarray(values, float), sums)
     return sums
+
+
+@kernel
+def _add_rows(starts: np.ndarray, values: np.ndarray, sums: np.ndarray) -> None:
+    for row in range(len(sums)):
+        row_sum = 0.0
+        for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            row_sum += values[entry]
+        sums[row] = row_sum
 
 
 def log_orderings(counts: sparse.csr_array) -> np.ndarray:
@@ -69,9 +76,7 @@ def canonical_rows(
     Empty and weightless rows go. This is what makes a weight equal to repetition,
     and the order of rows irrelevant.
     """
-    bits = counts.data.view(np.uint64)
-    hashes = np.empty(counts.shape[0], np.uint64)
-    _hash_rows(counts.indptr, counts.indices, bits, hashes)
+    bits, hashes = counts.data.view(np.uint64), row_hashes(counts)
     # Sums of fractions depend on their order, so equal rows are sorted by weight.
     order = np.lexsort((weights, hashes)) if (weights % 1).any() else np.argsort(hashes)
     order = order[((np.diff(counts.indptr) > 0) & (weights > 0))[order]]
@@ -79,6 +84,13 @@ def canonical_rows(
     _mark_repeats(counts.indptr, counts.indices, bits, hashes, order, is_new)
     firsts = np.flatnonzero(is_new)
     return counts[order[firsts]], np.add.reduceat(weights[order], firsts)
+
+
+def row_hashes(counts: sparse.csr_array) -> np.ndarray:
+    """Digest the content of each row in 64 bits."""
+    hashes = np.empty(counts.shape[0], np.uint64)
+    _hash_rows(counts.indptr, counts.indices, counts.data.view(np.uint64), hashes)
+    return hashes
 
 
 @kernel
