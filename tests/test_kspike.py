@@ -111,15 +111,9 @@ def test_faint_clusters_in_a_sparse_corpus_are_neither_split_nor_lost():
     assert KSpikeMixtureEstimator(12).fit(X).n_components_ == 4
 
 
-def test_held_out_documents_overrule_the_marginal_likelihood(monkeypatch):
+def test_many_real_clusters_in_a_sparse_corpus_are_kept():
     X, labels = draw(random_topics(10, 5000, 0.1), 300, 20)
-    monkeypatch.setattr("skmixture._clusters.fit.is_in_doubt", lambda *_: True)
-    monkeypatch.setattr(
-        "skmixture._clusters.support.weigh",
-        lambda _, pairs: (-1e6, np.zeros(len(pairs))),
-    )
-    found = KSpikeMixtureEstimator(10).fit_predict(X)
-    assert adjusted_rand_score(labels, found) > 0.9
+    assert adjusted_rand_score(labels, KSpikeMixtureEstimator().fit_predict(X)) > 0.9
 
 
 def test_many_spikes():
@@ -167,11 +161,11 @@ def test_posteriors_and_scores_follow_from_the_components():
     assert_allclose(model.score_samples(rows), logsumexp(joint, axis=1), atol=0.01)
 
 
-def test_scores_of_all_documents_of_a_length_sum_to_at_most_one():
+def test_scores_of_all_documents_of_a_length_sum_to_one():
     X, _ = draw(np.array([[0.9, 0.1], [0.2, 0.8]]), 30, 12)
     heads = np.arange(13)
     scores = KSpikeMixtureEstimator(2).fit(X).score_samples(np.c_[heads, 12 - heads])
-    assert 0.95 < np.exp(scores).sum() <= 1
+    assert np.exp(scores).sum() == pytest.approx(1, abs=1e-3)
 
 
 def test_a_document_between_spikes_is_scored_by_the_background():

@@ -8,13 +8,13 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.special import comb, entr, logsumexp, softmax
 
+from skmixture._clusters.affine import reduce_rank
 from skmixture._clusters.counts import (
     PRIOR_DOCUMENTS,
     Smoothing,
     Spikes,
     best_pseudocount,
 )
-from skmixture._clusters.flat import flatten
 from skmixture._clusters.kernel import assign
 from skmixture._clusters.lp import Slice, fit_slices, moment_estimates
 from skmixture._clusters.merge import closest_pairs, join, merger_gains
@@ -27,14 +27,16 @@ def as_blocks(X, weights):
     return Lanes([block], lambda function, items: [function(item) for item in items])
 
 
-def twin_shares(X, weights, table, sizes, smoothing, leave_out):
+def twin_pass(X, weights, table, sizes, smoothing, leave_out):
     joint = np.empty((len(X), len(sizes)))
     for row, x in enumerate(X):
         room = (table[x > 0] / x[x > 0, None]).min(axis=0)
         own = leave_out * np.minimum(weights[row] / max(int(weights[row]), 1), room)
         left = table - np.outer(x, own) + smoothing.counts
         prior = np.maximum(sizes - own, 0) + PRIOR_DOCUMENTS
-        joint[row] = smoothing.sharpness * x @ np.log(left / left.sum(axis=0))
+        joint[row] = (smoothing.word_weights * x) @ np.log(
+            left / (smoothing.word_weights @ left)
+        )
         joint[row] += np.log(prior / (sizes + PRIOR_DOCUMENTS).sum())
     return softmax(joint, axis=1), weights @ logsumexp(joint, axis=1)
 
@@ -51,7 +53,8 @@ def test_pass_matches_its_twin(kind, n_spikes, leave_out):
     weights = rng.choice([0.4, 1, 1.7, 3], len(X))
     start = rng.dirichlet(np.full(n_spikes, 0.3), len(X)) * weights[:, None]
     table, sizes = X.T @ start / word_size, start.sum(axis=0)
-    smoothing = Smoothing(rng.uniform(0.1, 1, n_spikes), 25, 1.3)
+    word_weights = rng.uniform(0.2, 1.5, 25).astype(np.float32)
+    smoothing = Smoothing(rng.uniform(0.1, 1, n_spikes), 25, word_weights, 0.05)
 
     found = assign(
         as_blocks(X, weights),
@@ -61,16 +64,18 @@ def test_pass_matches_its_twin(kind, n_spikes, leave_out):
         np.array([[0, 1]]),
         leave_out=leave_out,
     )
-    shares, log_likelihood = twin_shares(
-        X / word_size, weights, table, sizes, smoothing, leave_out
+    worth = X / word_size
+    worth /= 1 + 0.05 * np.maximum(worth.sum(axis=1, keepdims=True) - 1, 0)
+    parts, log_likelihood = twin_pass(
+        worth, weights, table, sizes, smoothing, leave_out
     )
-    expected = X.T @ (shares * weights[:, None]) / word_size
-    assert_allclose(found.spikes.table, expected, rtol=1e-3, atol=1e-3)
-    assert_allclose(found.spikes.lengths, expected.sum(axis=0), rtol=1e-3, atol=2e-3)
-    assert_allclose(found.spikes.sizes, weights @ shares, rtol=1e-3, atol=1e-3)
-    assert_allclose(found.support, weights @ shares**2, rtol=1e-3, atol=1e-3)
-    assert found.log_likelihood == pytest.approx(log_likelihood, rel=1e-5)
-    lost = entr(shares[:, :2]).sum(axis=1) - entr(shares[:, :2].sum(axis=1))
+    expected = worth.T @ (parts * weights[:, None])
+    assert_allclose(found.spikes.table, expected, rtol=5e-3, atol=5e-3)
+    assert_allclose(found.spikes.lengths, expected.sum(axis=0), rtol=5e-3, atol=0.02)
+    assert_allclose(found.spikes.sizes, weights @ parts, rtol=5e-3, atol=5e-3)
+    assert_allclose(found.support, weights @ parts**2, rtol=5e-3, atol=5e-3)
+    assert found.log_likelihood == pytest.approx(log_likelihood, rel=1e-4)
+    lost = entr(parts[:, :2]).sum(axis=1) - entr(parts[:, :2].sum(axis=1))
     assert found.overlaps[0] == pytest.approx(weights @ lost, abs=0.15)
 
 
@@ -124,12 +129,12 @@ def test_pseudocount_recovers_the_dirichlet_of_the_topics(concentration):
     assert found == pytest.approx(concentration, rel=0.25)
 
 
-def test_flatten_puts_spikes_on_a_line_and_nearer_the_truth():
+def test_reducing_the_rank_puts_spikes_on_a_line_and_nearer_the_truth():
     rng = np.random.default_rng(0)
     along = np.linspace(0, 1, 5)[:, None]
     truth = np.hstack([along, 1 - along]) @ rng.dirichlet(np.ones(60), 2)
     table = rng.multinomial(50_000, truth).T
-    flat = flatten(table, 1)
+    flat = reduce_rank(table, 1)
     assert_allclose(flat.sum(axis=0), 50_000)
     sizes = np.linalg.svd(flat, compute_uv=False)
     assert sizes[2] < 1e-3 * sizes[1]

@@ -13,9 +13,6 @@ TRACE = 0.02  # a count that is too small to matter
 
 _LEAST_SMOOTHING = 0.15  # with less, rare words hold documents in small spikes
 _SCARCE_SMOOTHING = 0.008  # the most, if each word occurs once
-_STRAY_WORDS, _STRAY_ODDS = 8, 2  # at most so many a document, and so many a word
-_FEW_DOCUMENTS = 30  # so few cannot show which of their words are the main ones
-_MOST_SMOOTHING = 5.0  # so that its bias fades as the corpus grows
 _CANDIDATES = np.geomspace(1e-3, 10, 41)
 
 
@@ -83,14 +80,17 @@ class Spikes(NamedTuple):
 
 
 class Smoothing(NamedTuple):
-    """Spike j gives word w the chance (n_jw + counts_j) / (n_j + n_words counts_j).
+    """Spike j gives word w the probability (n_jw + c_j) / (n_j + n_words c_j).
 
-    The logarithms of those chances are multiplied by `sharpness`.
+    The pseudo-counts c are `counts`.
+    A word counts `word_weights` times in a score, if those are given. A document of
+    L words counts as L / (1 + (L - 1) `dispersion`), in scores and in the counts.
     """
 
     counts: np.ndarray | float
     n_words: int
-    sharpness: float = 1.0
+    word_weights: np.ndarray | None = None
+    dispersion: float = 0.0
 
 
 def plain_smoothing(
@@ -101,21 +101,6 @@ def plain_smoothing(
     # Where most words occur once, those that two documents share must count for much.
     most = _SCARCE_SMOOTHING * max(spikes.lengths.sum() / n_words, 1) ** 2
     return Smoothing(min(max(pseudocount, least), most), n_words)
-
-
-def stray_word_smoothing(spikes: Spikes, pseudocount: float = 0.0) -> Smoothing:
-    """Allow each document a few words that have nothing to do with its spike.
-
-    Short texts then group by their main words, not by their turns of phrase. The
-    allowance dilutes every difference between spikes, which would melt weak ones
-    together, so `sharpness` undoes it to first order.
-    """
-    least, n_words, _ = plain_smoothing(spikes, pseudocount)
-    strays = np.minimum(_STRAY_WORDS * spikes.sizes, _STRAY_ODDS * spikes.lengths)
-    strays *= spikes.sizes / (spikes.sizes + _FEW_DOCUMENTS)
-    extra = np.minimum(strays / n_words, _MOST_SMOOTHING)
-    dilution = extra.sum() / (spikes.lengths / n_words + least).sum()
-    return Smoothing(least + extra, n_words, 1 + dilution)
 
 
 def left_out_score(counts: np.ndarray, prior: np.ndarray | float) -> np.ndarray:

@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.utils import check_scalar
 
 from skmixture._basis.estimator import L1SphericalBasis, as_transformer
 from skmixture._clusters import online
@@ -11,6 +12,7 @@ from skmixture._clusters.fit import Options, fit
 from skmixture._clusters.lp import MAX_SPIKES
 from skmixture._clusters.model import Clusters
 from skmixture._core.base import WordCountEstimator
+from skmixture._core.persist import fitted
 from skmixture._core.progress import Progress
 from skmixture._data.validate import check_option, is_dask_array
 
@@ -113,11 +115,13 @@ class KSpikeMixtureEstimator(WordCountEstimator):
     """
 
     labels_: np.ndarray
+    dispersion_ = fitted("emission.dispersion")
 
     def __init__(
         self,
         n_components: int = 10,
         *,
+        prune: bool = True,
         solver: str = "auto",
         aperture: int | None = None,
         epsilon: float = 0.02,
@@ -133,6 +137,7 @@ class KSpikeMixtureEstimator(WordCountEstimator):
         verbose: int = 0,
     ) -> None:
         self.n_components = n_components
+        self.prune = prune
         self.solver = solver
         self.aperture = aperture
         self.epsilon = epsilon
@@ -159,6 +164,7 @@ class KSpikeMixtureEstimator(WordCountEstimator):
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
+        check_scalar(self.prune, "prune", (bool, np.bool_))
         check_option(self.solver, "solver", ["auto", "lp"])
         if self.solver == "lp" and self.n_components > MAX_SPIKES:
             raise ValueError(
@@ -284,7 +290,7 @@ class KSpikeMixtureEstimator(WordCountEstimator):
     def _options(self) -> Options:
         return Options(
             self.n_components,
-            True,
+            self.prune,
             self.solver,
             self._initial_components,
             self.epsilon,

@@ -1,10 +1,11 @@
-"""One pass: share each document among the spikes, judged without its own words."""
+"""One pass of EM, in which each document is judged without its own words."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from skmixture._clusters.counts import PRIOR_DOCUMENTS, Smoothing, Spikes
+from skmixture._core.agglomerate import NO_PAIRS
 from skmixture._core.jit import kernel
 from skmixture._core.simd import (
     WIDTH,
@@ -23,9 +24,9 @@ from skmixture._core.simd import (
 )
 from skmixture._data.passes import Block, Blocks
 
-NO_PAIRS = np.zeros((0, 2), np.intp)
-_NO_DRAWS = np.zeros((0, 2))
-_NEGLIGIBLE = 1e-6  # odds against the best spike that earn no share of a document
+_NEGLIGIBLE = 1e-4  # odds against the best spike that earn no responsibility
+_LOG_NEGLIGIBLE = float(np.log(_NEGLIGIBLE))
+_FAINT = 0.01  # of the pseudo-count: a part of a document not worth leaving out
 
 
 class Assignment(NamedTuple):
@@ -38,15 +39,41 @@ class Assignment(NamedTuple):
     log_likelihood : float
         Of all documents, under the spikes that the pass began with.
     support : ndarray of shape (n_spikes,)
-        The sum of the squares of a spike's shares: about how many documents it
+        The sum of a spike's squared responsibilities: about how many documents it
         explains better than the other spikes do.
     overlaps : ndarray of shape (n_pairs,)
-        The entropy that the shares would lose if a pair of spikes became one.
+        The entropy that responsibilities would lose if a pair of spikes became one.
     """
 
     spikes: Spikes
     log_likelihood: float
     support: np.ndarray
+    overlaps: np.ndarray
+
+
+class _Tables(NamedTuple):
+    """Padded float32 tables, words x spikes or one row, and the words' weights."""
+
+    counts: np.ndarray
+    logs: np.ndarray
+    smoothing: np.ndarray
+    norms: np.ndarray
+    sizes: np.ndarray
+    log_sizes: np.ndarray
+    word_weights: np.ndarray
+
+
+class _Settings(NamedTuple):
+    scale: float
+    dispersion: float
+    leave_out: bool
+
+
+class _Totals(NamedTuple):
+    """What a pass adds up; `by_spike` has the lengths, sizes and support."""
+
+    words: np.ndarray
+    by_spike: np.ndarray
     overlaps: np.ndarray
 
 
@@ -66,149 +93,189 @@ def assign(
     passes, and is exact for a document with a word of its own, where it matters most.
     A row of fractional weight leaves out one of its equal parts: 1.2, for 2.4.
     """
-    columns, settings = _prepare(spikes, smoothing, word_size, leave_out)
-    words, totals, log_likelihood, overlaps = blocks.total(
-        _assign_block, spikes.words, columns, pairs, settings
+    settings = _Settings(1 / word_size, float(smoothing.dispersion), leave_out)
+    words, by_spike, overlaps, log_likelihood = blocks.total(
+        _assign_block, _tabulate(spikes, smoothing), settings, pairs
     )
-    lengths, sizes, support = totals[:, : len(spikes.sizes)]
+    lengths, sizes, support = by_spike[:, : len(spikes.sizes)]
     log_likelihood -= sizes.sum() * np.log((spikes.sizes + PRIOR_DOCUMENTS).sum())
     found = Spikes(words, lengths, sizes, spikes.slots)
     return Assignment(found, log_likelihood, support, overlaps)
 
 
-def draw_labels(
-    block: Block,
-    spikes: Spikes,
-    smoothing: Smoothing,
-    word_size: float,
-    quantiles: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the spike at a quantile of each row's shares, and that spike's share."""
-    columns, settings = _prepare(spikes, smoothing, word_size, True)
-    draws = np.column_stack([quantiles, quantiles])
-    _assign_block(block, spikes.words, columns, NO_PAIRS, settings, draws)
-    return draws[:, 0].astype(np.intp), draws[:, 1]
-
-
-def _prepare(
-    spikes: Spikes, smoothing: Smoothing, word_size: float, leave_out: bool
-) -> tuple[np.ndarray, tuple[float, ...]]:
-    rows = np.broadcast_arrays(smoothing.counts, spikes.lengths, spikes.sizes, 0)
+def _tabulate(spikes: Spikes, smoothing: Smoothing) -> _Tables:
+    counts, n_spikes = spikes.words, len(spikes.sizes)
+    if (word_weights := smoothing.word_weights) is None:
+        word_weights = np.ones(len(counts), np.float32)
+        norms = spikes.lengths + smoothing.counts * smoothing.n_words
+    else:
+        norms = word_weights @ spikes.table + smoothing.counts * word_weights.sum()
+    sizes = spikes.sizes + PRIOR_DOCUMENTS
+    rows = np.broadcast_arrays(smoothing.counts, norms, sizes, np.log(sizes))
     columns = padded(np.array(rows), np.float32)
-    # The lanes of the padding get valid chances and a hopeless score.
-    columns[:, len(spikes.sizes) :] = [[1], [0], [0], [-1e30]]
-    settings = (smoothing.n_words, smoothing.sharpness, 1 / word_size, leave_out)
-    return columns, tuple(map(float, settings))
+    # The padding gets valid probabilities and a hopeless score.
+    columns[:, n_spikes:] = [[1], [1e6], [2], [-1e30]]
+    logs = padded_zeros(*counts.shape, np.float32)
+    _fill_logs(counts, columns[0], columns[1], logs)
+    return _Tables(counts, logs, *columns, word_weights)
+
+
+@kernel
+def _fill_logs(
+    counts: np.ndarray, smoothing: np.ndarray, norms: np.ndarray, out: np.ndarray
+) -> None:
+    n_words, width = counts.shape
+    for word in range(n_words):
+        for lane in range(0, width, WIDTH):
+            smoothed = load(counts, word * width + lane) + load(smoothing, lane)
+            store(out, word * width + lane, log(smoothed / load(norms, lane)))
 
 
 def _assign_block(
-    block: Block,
-    held: np.ndarray,
-    columns: np.ndarray,
-    pairs: np.ndarray,
-    settings: tuple[float, ...],
-    draws: np.ndarray = _NO_DRAWS,
+    block: Block, tables: _Tables, settings: _Settings, pairs: np.ndarray
 ) -> tuple:
-    counts, (n_words, width) = block.counts, held.shape
-    words = padded_zeros(n_words, width, np.float32)
-    totals, overlaps = padded_zeros(3, width, float), np.zeros(len(pairs))
+    counts, (n_words, width) = block.counts, tables.counts.shape
+    totals = _Totals(
+        padded_zeros(n_words, width, np.float32),
+        padded_zeros(3, width, float),
+        np.zeros(len(pairs)),
+    )
     log_likelihood = _assign_rows(
         (counts.indptr, counts.indices, counts.data, block.weights),
-        (held, columns, pairs),
+        tables,
         settings,
-        padded_zeros(1, width, np.float32)[0],
-        (words, totals, overlaps, draws),
+        pairs,
+        padded_zeros(2, width, np.float32),
+        totals,
     )
-    return words, totals, log_likelihood, overlaps
+    return *totals, log_likelihood
 
 
 @kernel
 def _assign_rows(
-    rows: tuple, model: tuple, settings: tuple, shares: np.ndarray, out: tuple
+    rows: tuple,
+    tables: _Tables,
+    settings: _Settings,
+    pairs: np.ndarray,
+    scratch: np.ndarray,
+    out: _Totals,
 ) -> float:
-    """Add each row to `out` by its shares, and return the log-likelihood."""
+    """Add each row to `out` by its responsibilities, and return the log-likelihood."""
     starts, words, values, weights = rows
-    held, columns, pairs = model
-    n_words, sharpness, scale, leave_out = settings
-    new_words, totals, overlaps, draws = out
+    held, logs, smoothing, norms, sizes, log_sizes, word_weights = tables
+    new_words, totals, overlaps = out
     width = held.shape[1]
+    scores, peaks = scratch[0], scratch[1]
     zero, one = spread(0, held), spread(1, held)
     log_likelihood = 0.0
     for row in range(len(weights)):
         first, last = np.uint64(starts[row]), np.uint64(starts[row + 1])
-        length, singles = 0.0, True
+        length = weighted_length = 0.0
         for entry in range(first, last):
-            length += values[entry] * scale
-            singles &= values[entry] * scale == 1
+            length += values[entry]
+            weighted_length += values[entry] * word_weights[words[entry]]
+        inflation = 1 + settings.dispersion * max(length * settings.scale - 1, 0.0)
+        scale = settings.scale / inflation
         document = weights[row] / max(np.floor(weights[row]), 1.0)
 
-        # Score the row under each spike, without the part that the spike may own.
-        peak = spread(-np.inf, held)
+        top = 0
         for lane in range(0, width, WIDTH):
-            own = spread(document * leave_out, held)
+            score = load(log_sizes, lane)
+            for entry in range(first, last):
+                power = values[entry] * scale * word_weights[words[entry]]
+                score += spread(power, held) * load(logs, words[entry] * width + lane)
+            store(scores, lane, score)
+            peaks[lane] = largest(score)
+            top = lane if peaks[lane] > peaks[top] else top
+
+        # Leaving out only lowers a score, so spikes far behind the best can be spared.
+        best = -np.inf if settings.leave_out else peaks[top]
+        for step in range(0, width * settings.leave_out, WIDTH):
+            lane = top + step - width * (top + step >= width)
+            if peaks[lane] < best + _LOG_NEGLIGIBLE:
+                continue
+            own = spread(document, held)
             for entry in range(first, last):
                 room = load(held, words[entry] * width + lane)
-                if not singles:
-                    room = room * spread(1 / max(values[entry] * scale, 1e-10), held)
+                room = room * spread(1 / max(values[entry] * scale, 1e-10), held)
                 own = minimum(own, room)
-            smoothing = load(columns, lane)
-            rest = load(columns, width + lane) - own * spread(length, held)
-            norm = one / (maximum(rest, zero) + smoothing * spread(n_words, held))
-            score = load(columns, 3 * width + lane)
-            if singles:  # as in most short texts; three chances then share a logarithm
-                product, n_factors = one, 0
+            prior = load(smoothing, lane)
+            excess = maximum(own - prior * spread(_FAINT * document, held), zero)
+            own = minimum(own, excess * spread(10, held))
+            if largest(own) > 0:
+                rest = load(norms, lane) - own * spread(weighted_length * scale, held)
+                norm = one / maximum(rest, prior)
+                others = load(sizes, lane) - own
+                score = log(maximum(others, spread(PRIOR_DOCUMENTS, held)))
                 for entry in range(first, last):
-                    if n_factors == 3:
-                        score, product, n_factors = score + log(product), one, 0
-                    left = load(held, words[entry] * width + lane) - own
-                    product = product * ((left + smoothing) * norm)
-                    n_factors += 1
-                score += log(product)
-            else:
-                for entry in range(first, last):
-                    count = spread(values[entry] * scale, held)
-                    left = load(held, words[entry] * width + lane) - own * count
-                    score += count * log((maximum(left, zero) + smoothing) * norm)
-            others = maximum(load(columns, 2 * width + lane) - own, zero)
-            score = score * spread(sharpness, held)
-            score += log(others + spread(PRIOR_DOCUMENTS, held))
-            store(shares, lane, score)
-            peak = maximum(peak, score)
+                    count = values[entry] * scale
+                    left = load(held, words[entry] * width + lane)
+                    left = maximum(left - own * spread(count, held), zero) + prior
+                    power = spread(count * word_weights[words[entry]], held)
+                    score += power * log(left * norm)
+                store(scores, lane, minimum(score, load(scores, lane)))
+                peaks[lane] = largest(load(scores, lane))
+            best = max(best, peaks[lane])
 
-        best, summed = largest(peak), zero
+        summed = zero
         for lane in range(0, width, WIDTH):
-            gap = maximum(load(shares, lane) - spread(best, held), spread(-80, held))
-            odds = maximum(exp(gap) - spread(_NEGLIGIBLE, held), zero)
-            store(shares, lane, odds)
+            odds = zero
+            if peaks[lane] > best + _LOG_NEGLIGIBLE:
+                gap = load(scores, lane) - spread(best, held)
+                odds = exp(maximum(gap, spread(-80, held))) - spread(_NEGLIGIBLE, held)
+                odds = maximum(odds, zero)
+            store(scores, lane, odds)
             summed += odds
-        unit = weights[row] / total(summed)
-        log_likelihood += weights[row] * (best + np.log(np.float64(total(summed))))
+        evidence = np.float64(total(summed))
+        unit = weights[row] / evidence
+        log_likelihood += weights[row] * (best + np.log(evidence + _NEGLIGIBLE))
 
-        if len(draws):
-            remaining = draws[row, 0] * total(summed)
-            for spike in range(width):
-                if shares[spike] > 0 and remaining >= 0:
-                    draws[row, 0], draws[row, 1] = spike, shares[spike] / total(summed)
-                    remaining -= shares[spike]
-
-        # Most lanes get nothing when there are many spikes.
         for lane in range(0, width, WIDTH):
-            if largest(load(shares, lane)) == 0:
+            if peaks[lane] <= best + _LOG_NEGLIGIBLE:
                 continue
-            part = load(shares, lane) * spread(unit, held)
+            part = load(scores, lane) * spread(unit, held)
             for entry in range(first, last):
                 place = words[entry] * width + lane
                 added = part * spread(values[entry] * scale, held)
                 store(new_words, place, load(new_words, place) + added)
             size = widen(part)
             square = size * size * spread(1 / weights[row], totals)
-            store(totals, lane, load(totals, lane) + size * spread(length, totals))
+            added_length = size * spread(length * scale, totals)
+            store(totals, lane, load(totals, lane) + added_length)
             store(totals, width + lane, load(totals, width + lane) + size)
             store(totals, 2 * width + lane, load(totals, 2 * width + lane) + square)
 
         for pair in range(len(pairs)):
-            a, b = shares[pairs[pair, 0]], shares[pairs[pair, 1]]
+            a, b = scores[pairs[pair, 0]], scores[pairs[pair, 1]]
             if min(a, b) > 1e-3:
                 entropy = a * np.log((a + b) / a) + b * np.log((a + b) / b)
                 overlaps[pair] += unit * entropy
     return log_likelihood
+
+
+def word_information(spikes: Spikes) -> tuple[np.ndarray, np.ndarray]:
+    """Return KL(spike given the word ‖ spike) over the spikes' entropy, and its total.
+
+    It is 0 for a word spread like all words, and about 1 for one spike's own.
+    """
+    fractions = spikes.lengths / spikes.lengths.sum() + 1e-12
+    rows = padded(np.array([np.ones(len(fractions)), 1 / fractions]), np.float32)
+    out = np.empty((2, len(spikes.words)), np.float32)
+    _divergences(spikes.words, rows[0], rows[1], out)
+    return out[0] / np.float32(1e-6 + abs(fractions @ np.log(fractions))), out[1]
+
+
+@kernel
+def _divergences(
+    counts: np.ndarray, present: np.ndarray, inverses: np.ndarray, out: np.ndarray
+) -> None:
+    n_words, width = counts.shape
+    for word in range(n_words):
+        mass = terms = spread(0, counts)
+        for lane in range(0, width, WIDTH):
+            count = load(counts, word * width + lane) * load(present, lane)
+            mass += count
+            terms += count * log(count * load(inverses, lane) + spread(1e-20, counts))
+        word_total = total(mass) + 1e-20
+        out[0, word] = total(terms) / word_total - np.log(word_total)
+        out[1, word] = word_total

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from skmixture._basis.subspace import CLEAR_OF_NOISE, Subspace
+from skmixture._core.agglomerate import agglomerate, merging_matrix
 from skmixture._core.jit import kernel
 from skmixture._core.lp import solve_linear_program
 from skmixture._core.moments import spikes_from_moments
@@ -101,7 +102,8 @@ def spikes_from_slices(
     slices = _solve_slices(corpus, frame, directions, n_spikes, epsilon)
     candidates = np.vstack([view.lifted for view in slices])
     masses = fit_slices(candidates, slices, n_spikes)
-    points, weights = _merge(candidates[masses > 1e-9], masses[masses > 1e-9], n_spikes)
+    atoms = _Atoms(candidates[masses > 1e-9], masses[masses > 1e-9])
+    points, weights = agglomerate(atoms, n_spikes, _Atoms.costs, _Atoms.merge)
     return onto_simplex(frame.mean + points @ frame.axes.T), weights / weights.sum()
 
 
@@ -241,17 +243,16 @@ def fit_slices(
     return solution[: len(candidates)]
 
 
-def _merge(
-    points: np.ndarray, masses: np.ndarray, n_spikes: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Join the two atoms that are cheapest to move together, until few are left."""
-    while len(masses) > n_spikes:
-        gaps = np.linalg.norm(points[:, None] - points, axis=2)
-        costs = gaps * np.outer(masses, masses) / np.add.outer(masses, masses)
-        np.fill_diagonal(costs, np.inf)
-        pair = np.array(divmod(costs.argmin(), len(masses)))
-        mass = masses[pair].sum()
-        point = masses[pair] @ points[pair] / mass
-        points = np.vstack([np.delete(points, pair, axis=0), point])
-        masses = np.append(np.delete(masses, pair), mass)
-    return points, masses
+class _Atoms(NamedTuple):
+    points: np.ndarray
+    sizes: np.ndarray
+
+    def costs(self) -> np.ndarray:
+        """Return about the cost of moving each two atoms together."""
+        gaps = np.linalg.norm(self.points[:, None] - self.points, axis=2)
+        return gaps / np.add.outer(1 / self.sizes, 1 / self.sizes)
+
+    def merge(self, pairs: np.ndarray) -> "_Atoms":
+        masses = merging_matrix(len(self.sizes), pairs).T * self.sizes
+        sizes = masses.sum(axis=1)
+        return _Atoms(masses @ self.points / sizes[:, None], sizes)

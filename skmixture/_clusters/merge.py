@@ -9,43 +9,33 @@ from skmixture._clusters.counts import (
     Spikes,
     left_out_score,
 )
-from skmixture._clusters.kernel import NO_PAIRS, Assignment
+from skmixture._clusters.kernel import Assignment
+from skmixture._core.agglomerate import cheapest_pairs
 
 MIN_SUPPORT = 0.5  # documents that a spike must explain best, or be emptied
-_THIN, _VAGUE = 0.4, 0.55  # a mean count for each word, and a mean share
-_SIZE_POWER = 0.4  # Ward's rule has 1, which evens out sizes too much for text
-_NEIGHBOURS = 3  # among which a spike may find its partner
+_TIE = 1.0  # nats; a handful of words is evidence neither way
 
 
-def closest_pairs(spikes: Spikes, wanted: np.ndarray | None = None) -> np.ndarray:
-    """Pair off spikes, the cheapest merger first, by Hellinger distance and size.
+def merging_costs(spikes: Spikes) -> np.ndarray:
+    """Return each two spikes' squared Hellinger distance, over its standard error.
 
-    With the mask `wanted`, every pair holds one of those spikes.
+    That is as √(1/n₁ + 1/n₂) for sizes n. Ward's rule, without the root, evens out
+    the sizes too much for text.
     """
     n_spikes = len(spikes.sizes)
-    seekers = np.arange(n_spikes) if wanted is None else np.flatnonzero(wanted)
-    if n_spikes < 2 or not len(seekers):
-        return NO_PAIRS
     # Most words of short texts occur once, and so cannot be in two spikes.
     totals = spikes.table @ np.ones(n_spikes, np.float32)
     roots = spikes.words[totals > 1.01]
     np.sqrt(roots, out=roots)
-    norms = np.sqrt(spikes.lengths) + 1e-30
+    norms = np.sqrt(spikes.lengths, dtype=np.float32) + 1e-15
     costs = 1 - (roots.T @ roots)[:n_spikes, :n_spikes] / np.outer(norms, norms)
-    inverses = 1 / (spikes.sizes + 1e-30)
-    costs *= np.add.outer(inverses, inverses) ** -_SIZE_POWER
-    np.fill_diagonal(costs, np.inf)
-    n_near = min(_NEIGHBOURS, n_spikes - 1)
-    partners = np.argpartition(costs[seekers], n_near - 1)[:, :n_near].ravel()
-    seekers = np.repeat(seekers, n_near)
-    order = np.argsort(costs[seekers, partners], kind="stable")
-    taken: set[int] = set()
-    pairs = []
-    for pair in zip(seekers[order].tolist(), partners[order].tolist(), strict=True):
-        if taken.isdisjoint(pair):
-            taken.update(pair)
-            pairs.append(sorted(pair))
-    return np.array(pairs, np.intp).reshape(-1, 2)
+    inverses = (1 / (spikes.sizes + 1e-15)).astype(np.float32)
+    return costs / np.sqrt(np.add.outer(inverses, inverses))
+
+
+def closest_pairs(spikes: Spikes, wanted: np.ndarray | None = None) -> np.ndarray:
+    """Pair off spikes, the cheapest merger first; each pair has a `wanted` one."""
+    return cheapest_pairs(merging_costs(spikes), wanted)
 
 
 def join(spikes: Spikes, pairs: np.ndarray, wanted: np.ndarray) -> Spikes:
@@ -66,7 +56,7 @@ def join(spikes: Spikes, pairs: np.ndarray, wanted: np.ndarray) -> Spikes:
 def merger_gains(spikes: Spikes, pairs: np.ndarray, smoothing: Smoothing) -> np.ndarray:
     """Return the rise in leave-one-out likelihood from joining each pair of spikes.
 
-    Documents keep their shares, so the entropy that those lose is still to subtract.
+    Responsibilities are kept, so the entropy that those lose is still to subtract.
     """
     first, second = (np.take(spikes.words, side, axis=1) for side in pairs.T)
     cells = np.flatnonzero(np.minimum(first, second) > TRACE)
@@ -92,17 +82,4 @@ def needless_pairs(
     if not len(pairs):
         return pairs
     gains = merger_gains(found.spikes, pairs, smoothing)
-    return pairs[gains >= found.overlaps]
-
-
-def vague_spikes(found: Assignment) -> np.ndarray:
-    """Mark the spikes that rest on few words and are sure of few of their documents.
-
-    Very short documents that share rare words by chance keep such a spike alive. It
-    draws on all the real ones, so no single merger gains. At most the vaguest third
-    are marked, since the others may firm up once those are gone.
-    """
-    spikes = found.spikes
-    certainty = found.support / (spikes.sizes + 1e-30)
-    thin = spikes.lengths < _THIN * len(spikes.words)
-    return thin & (certainty < min(_VAGUE, np.quantile(certainty, 1 / 3)))
+    return pairs[gains >= found.overlaps + _TIE]

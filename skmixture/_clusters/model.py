@@ -11,15 +11,21 @@ from scipy.special import logsumexp, softmax
 
 from skmixture._basis.model import Basis
 from skmixture._clusters.counts import Spikes
-from skmixture._core.emission import Multinomials
+from skmixture._clusters.emission import (
+    DirichletMultinomials,
+    draw_bursts,
+    fit_dispersion,
+    log_bursts,
+)
 from skmixture._core.online import History
 from skmixture._core.persist import Value
 from skmixture._core.threads import ThreadMap
+from skmixture._data.corpus import Corpus
 from skmixture._data.draw import draw_documents
-from skmixture._data.passes import map_rows
+from skmixture._data.passes import Block, map_rows
+from skmixture._data.rows import narrow_rows
+from skmixture._mixing.dirichlets import DirichletMixture
 from skmixture._mixing.measure import MixingMeasure
-from skmixture._topics.kernel import Tables
-from skmixture._topics.posterior import blend, dirichlet_posterior
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,19 +48,33 @@ class Categorical(Value):
 
 
 @dataclass(frozen=True, eq=False)
+class WordWeights(Value):
+    """The rising `columns` of X that count for less than a word in responsibilities."""
+
+    columns: np.ndarray
+    weights: np.ndarray
+
+    def of(self, columns: np.ndarray) -> np.ndarray:
+        """Look up the weight of each of some columns."""
+        places = np.searchsorted(self.columns, columns) % len(self.columns)
+        return np.where(self.columns[places] == columns, self.weights[places], 1.0)
+
+
+@dataclass(frozen=True, eq=False)
 class Clusters(Value):
     """A finite mixture in which a document draws all its words from one spike.
 
     p(x) = Σⱼ wⱼ p(x | spike j), fitted by EM (Nigam et al. 2000) with each document
     left out of the counts that judge it. The counts of `emission` are in units of
-    `word_size`, and its slots rise.
+    `word_size`, and its slots rise. The words of a footer are in `phrases`.
     """
 
-    emission: Multinomials
+    emission: DirichletMultinomials
     mixing: Categorical
     basis: Basis
     history: History
     word_size: float
+    phrases: WordWeights
 
     @cached_property
     def weights(self) -> np.ndarray:
@@ -95,31 +115,64 @@ class Clusters(Value):
         thread_map: ThreadMap,
     ) -> np.ndarray:
         """Apply a function along each row's log-odds of the spikes in use."""
-        counts, table, _ = self.emission.tabulate(counts)
-        np.log(table, out=table)
-        table /= self.word_size
-        offsets = np.log(self.mixing.weights)
+        emission, phrases, offsets = self.emission, self.phrases, 0.0
+        if self.word_size != 1 or len(phrases.columns):
+            counts = counts / self.word_size
+        if len(phrases.columns):
+            counts.data *= phrases.of(counts.indices)
+            # Without the words that the weights take away, the rest are likelier.
+            words = np.searchsorted(emission.vocabulary, phrases.columns)
+            offsets = -np.log1p((phrases.weights - 1) @ emission.probabilities(words))
+        counts, word_table, _ = emission.tabulate(counts)
+        table = np.log(word_table) + offsets
         return map_rows(
-            lambda rows: function(rows @ table + offsets, 1),
+            lambda rows: function(self._log_joint(rows, word_table, table), 1),
             counts,
             thread_map,
-            len(offsets),
+            len(emission.slots),
         )
+
+    def _log_joint(
+        self, rows: sparse.csr_array, word_table: np.ndarray, logs: np.ndarray
+    ) -> np.ndarray:
+        """Score rows with each spike, up to the emission's `log_normalisers`."""
+        joint = rows @ logs + np.log(self.mixing.weights)
+        if self.emission.dispersion:
+            joint += log_bursts(rows, word_table, self.emission.dispersion)
+        return joint
 
     def log_probability(
         self, counts: sparse.csr_array, thread_map: ThreadMap
     ) -> np.ndarray:
         """Return the log-probability of each row's words in one fixed order."""
-        counts, word_table, log_unseen = self.emission.tabulate(counts)
-        weights, table = self.mixing.weights, np.log(word_table)
-        background = Tables.fixed(word_table, weights)
+        emission, weights = self.emission, self.mixing.weights
+        known, word_table, log_unseen = emission.tabulate(counts)
+        logs, background = np.log(word_table), DirichletMixture.single(weights)
 
         def score(rows: sparse.csr_array) -> np.ndarray:
-            spiked = logsumexp(rows @ table + np.log(weights), axis=1)
-            mixed = dirichlet_posterior(rows, background, weights).log_probability
-            return blend(spiked, mixed, self.background_weight)[0]
+            spiked = logsumexp(self._log_joint(rows, word_table, logs), axis=1)
+            mixed = background.log_probability(rows, word_table)
+            return np.column_stack([spiked, mixed])
 
-        return log_unseen + map_rows(score, counts, thread_map, len(weights))
+        spiked, mixed = map_rows(score, known, thread_map, len(weights)).T
+        if emission.dispersion:
+            spiked = spiked + emission.log_normalisers(counts)
+        rare = self.background_weight
+        return log_unseen + np.logaddexp(spiked + np.log1p(-rare), mixed + np.log(rare))
+
+    def with_dispersion(self, rows: Block, corpus: Corpus) -> Self:
+        """Fit the emission's dispersion to some rows of a corpus."""
+        emission, counts = self.emission, rows.counts / corpus.word_size
+        if counts.data.max() <= 1:
+            return self
+        known, words = narrow_rows(
+            counts, np.searchsorted(corpus.vocabulary, emission.vocabulary)
+        )
+        table = emission.probabilities(words)
+        labels = self._log_joint(known, table, np.log(table)).argmax(axis=1)
+        own = table[known.indices, np.repeat(labels, np.diff(known.indptr))]
+        dispersion = fit_dispersion(Block(known, rows.weights), own)
+        return replace(self, emission=replace(emission, dispersion=dispersion))
 
     def sample(
         self, lengths: np.ndarray, rng: np.random.Generator
@@ -127,7 +180,6 @@ class Clusters(Value):
         """Draw a document of each length."""
         emission, weights = self.emission, self.mixing.weights
         labels = rng.choice(len(weights), len(lengths), p=weights)
-        places = (np.arange(len(lengths)), labels)
         table = emission.probabilities()
 
         def distribution(spike: int) -> np.ndarray:
@@ -135,13 +187,22 @@ class Clusters(Value):
             wide[emission.vocabulary] = table[:, spike]
             return wide
 
-        sizes = sparse.coo_array((lengths, places), (len(lengths), len(weights)))
-        return draw_documents(sizes, distribution, emission.n_features, rng)
+        def draw(labels: np.ndarray, lengths: np.ndarray) -> sparse.csr_matrix:
+            places = (np.arange(len(lengths)), labels)
+            sizes = sparse.coo_array((lengths, places), (len(lengths), len(weights)))
+            return draw_documents(sizes, distribution, emission.n_features, rng)
+
+        if not emission.dispersion:
+            return draw(labels, lengths)
+        owners, sizes = draw_bursts(lengths, emission.dispersion, rng)
+        places = (owners, np.arange(len(owners)))
+        runs = sparse.csr_matrix((sizes, places), (len(lengths), len(owners)))
+        return (runs @ draw(labels[owners], np.ones_like(sizes))).sorted_indices()
 
 
 def as_parts(
-    spikes: Spikes, vocabulary: np.ndarray, prior: float, like: Multinomials
-) -> tuple[Multinomials, Categorical]:
+    spikes: Spikes, vocabulary: np.ndarray, prior: float, like: DirichletMultinomials
+) -> tuple[DirichletMultinomials, Categorical]:
     """Freeze the spikes that have documents, in an emission otherwise `like` one."""
     used = np.argsort(spikes.slots)
     used = used[spikes.sizes[used] > 0]

@@ -3,18 +3,19 @@
 import numpy as np
 
 from skmixture._basis.subspace import Subspace
-from skmixture._clusters.counts import Spikes, stray_word_smoothing
+from skmixture._clusters.counts import Spikes
 from skmixture._clusters.kernel import assign
-from skmixture._clusters.merge import closest_pairs, join
+from skmixture._clusters.merge import join, merging_costs
+from skmixture._clusters.refine import Fit
+from skmixture._clusters.smoothing import Dispersion, stray_word_smoothing
+from skmixture._core.agglomerate import agglomerate
 from skmixture._core.kmeans import cluster
-from skmixture._core.simd import WIDTH, padded
-from skmixture._core.threads import ThreadMap
+from skmixture._core.simd import padded
 from skmixture._data.corpus import Corpus
 from skmixture._data.passes import Block, Lanes
 from skmixture._data.products import project
 
-_SAMPLE_ROWS, _SAMPLE_NONZEROS = 50_000, 2_000_000
-_ROWS_PER_CELL = 2
+SAMPLE_ROWS, SAMPLE_NONZEROS = 50_000, 2_000_000
 _MERGED_EACH_PASS = 0.2
 _MIN_SIZE = 0.3  # documents
 
@@ -28,34 +29,49 @@ def basis_size(n_spikes: int) -> int:
 
 
 def spectral_start(
-    corpus: Corpus,
-    subspace: Subspace,
-    n_spikes: int,
-    rng: np.random.Generator,
-    thread_map: ThreadMap,
-) -> Spikes:
+    corpus: Corpus, subspace: Subspace, n_spikes: int, rng: np.random.Generator
+) -> Fit:
     """Find at most `n_spikes` spikes in a bounded sample of the corpus.
 
     k-means with k centres splits some clusters and lumps others together. EM can undo
     neither, but merging undoes splits, so the start has spikes to spare.
     """
-    sample = corpus.sample(_SAMPLE_ROWS, _SAMPLE_NONZEROS, rng)
-    ample = min(4 * n_spikes + 8, n_spikes + n_spikes // 4 + 56)
-    affordable = max(n_spikes, int(sample.weights.sum() / _ROWS_PER_CELL))
-    n_cells = min(-(-ample // WIDTH) * WIDTH, affordable) if n_spikes > 1 else 1
+    sample = corpus.sample(SAMPLE_ROWS, SAMPLE_NONZEROS, rng)
+    n_cells = _count_cells(n_spikes, sample.weights.sum())
     spikes = _cluster(sample, subspace, n_cells, corpus.word_size, rng)
+    return merge_down(corpus, sample, Fit(spikes), n_spikes, settle=True)
 
-    blocks, first = Lanes.split(sample, thread_map), True
-    while len(spikes.sizes) > n_spikes:
-        smoothing = stray_word_smoothing(spikes)
-        spikes = assign(blocks, spikes, smoothing, corpus.word_size).spikes
-        spikes = spikes.keep(spikes.sizes >= _MIN_SIZE)
-        excess = len(spikes.sizes) - n_spikes
-        if excess > 0 and not first:
-            n_pairs = min(excess, 1 + int(len(spikes.sizes) * _MERGED_EACH_PASS))
-            spikes = join(spikes, closest_pairs(spikes)[:n_pairs], spikes.sizes > 0)
-        first = False
-    return spikes
+
+def _count_cells(n_spikes: int, n_documents: float) -> int:
+    """More cells give better optima, while they have a few dozen documents each."""
+    spare = min(
+        4 * n_spikes + 24, 340, 8 + n_documents / 24, n_documents / 2 - n_spikes
+    )
+    return n_spikes + int(max(spare, 0)) if n_spikes > 1 else 1
+
+
+def merge_down(
+    corpus: Corpus, sample: Block, start: Fit, n_spikes: int, *, settle: bool = False
+) -> Fit:
+    """Merge close spikes, with a pass between rounds; `settle` starts with one."""
+    blocks, spikes = Lanes.split(sample, corpus.thread_map), start.spikes
+    dispersion = Dispersion(blocks, corpus, start.dispersion)
+
+    def improve(spikes: Spikes) -> Spikes:
+        if len(spikes.sizes) <= n_spikes:
+            return spikes
+        dispersion.update(spikes)
+        smoothing = stray_word_smoothing(spikes)._replace(dispersion=dispersion.value)
+        return assign(blocks, spikes, smoothing, corpus.word_size).spikes
+
+    def merge(spikes: Spikes, pairs: np.ndarray) -> Spikes:
+        return improve(join(spikes, pairs, spikes.sizes >= _MIN_SIZE))
+
+    spikes = spikes.select(np.arange(len(spikes.sizes)))  # `join` overwrites
+    if settle:
+        spikes = improve(spikes)
+    spikes = agglomerate(spikes, n_spikes, merging_costs, merge, _MERGED_EACH_PASS)
+    return Fit(spikes, dispersion.value)
 
 
 def _cluster(
@@ -66,15 +82,14 @@ def _cluster(
     rng: np.random.Generator,
 ) -> Spikes:
     """Run k-means on the directions of the rows in the basis."""
-    words = subspace.projector
-    points = project(rows.counts, padded(words, np.float32))
+    points = project(rows.counts, padded(subspace.projector, np.float32))
     points /= np.sqrt(np.einsum("ij,ij->i", points, points))[:, None] + 1e-30
     labels = cluster(points, rows.weights, n_cells, 0, rng)
     spikes = Spikes.from_labels(rows, labels, word_size)
     return spikes.keep(spikes.sizes > 0)
 
 
-def given_start(corpus: Corpus, components: np.ndarray, weights: np.ndarray) -> Spikes:
-    """Share the corpus among given distributions, which are words x spikes."""
+def given_start(corpus: Corpus, components: np.ndarray, weights: np.ndarray) -> Fit:
+    """Divide the corpus among given distributions, which are words x spikes."""
     table = components * (weights * corpus.length)
-    return Spikes.from_table(table, weights * corpus.n_documents)
+    return Fit(Spikes.from_table(table, weights * corpus.n_documents))

@@ -1,0 +1,121 @@
+"""Words given a spike, with the repeats that real documents have."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import minimize_scalar
+from scipy.special import gammaln
+
+from skmixture._core.emission import Multinomials
+from skmixture._core.jit import kernel
+from skmixture._data.passes import Block
+from skmixture._data.rows import row_sums
+
+_PRECISIONS = 1e-2, 1e9
+_DECISIVE = 5.0  # nats that a dispersion must gain: a one-sided test at about 0.001
+
+
+@dataclass(frozen=True, eq=False)
+class DirichletMultinomials(Multinomials):
+    """A document of spike j draws its own distribution from Dirichlet(A pⱼ).
+
+    Then it draws its words from that (Madsen, Kauchak and Elkan 2005). `dispersion`
+    is 1 / (1 + A), the correlation of two words of a document; 0 is the multinomial.
+    A word's first occurrence has its multinomial probability, and each repeat more.
+    """
+
+    dispersion: float = 0.0
+
+    def log_normalisers(self, rows: sparse.csr_array) -> np.ndarray:
+        """Return the terms beside `log_bursts` that all spikes share, for rows of X."""
+        unseen = np.isin(rows.indices, self.vocabulary, invert=True) & (rows.data > 1)
+        precision = 1 / self.dispersion - 1
+        prior = precision * self.unseen_probability
+        terms = np.zeros(rows.nnz)
+        terms[unseen] = _log_burst(np.full(unseen.sum(), prior), rows.data[unseen])
+        lengths = np.maximum(row_sums(rows), 1)
+        return row_sums(rows, terms) - _log_burst(precision, lengths)
+
+
+def log_bursts(
+    rows: sparse.csr_array, word_table: np.ndarray, dispersion: float
+) -> np.ndarray:
+    """Return what repeats add to each row's log-probability under each spike."""
+    out = np.zeros((rows.shape[0], word_table.shape[1]))
+    entries = (rows.indptr, rows.indices, rows.data)
+    _add_bursts(entries, word_table, 1 / dispersion - 1, out)
+    return out
+
+
+def fit_dispersion(rows: Block, probabilities: np.ndarray) -> float:
+    """Return the likeliest dispersion, or 0 unless a likelihood ratio shows one.
+
+    `probabilities` has that of each nonzero's word, in the spike of its row.
+    """
+    counts = rows.counts
+    repeated = np.flatnonzero(counts.data > 1)
+    owners = np.searchsorted(counts.indptr, repeated, "right") - 1
+    lengths, kinds = np.unique(np.maximum(row_sums(counts), 1), return_inverse=True)
+    # A row's length is like the count of a word of probability 1, taken away.
+    values = np.append(counts.data[repeated], lengths)
+    means = np.append(probabilities[repeated], np.ones(len(lengths)))
+    weights = np.append(rows.weights[owners], -np.bincount(kinds, rows.weights))
+    best = minimize_scalar(
+        lambda log_a: -weights @ _log_burst(np.exp(log_a) * means, values),
+        bounds=np.log(_PRECISIONS),
+        options={"xatol": 0.02},
+    )
+    return float(1 / (1 + np.exp(best.x))) if -best.fun > _DECISIVE else 0.0
+
+
+def draw_bursts(
+    lengths: np.ndarray, dispersion: float, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Break documents into runs of one word each, as Pólya's urn does.
+
+    Returns the document and the size of every run.
+    """
+    documents, precision = np.flatnonzero(lengths), 1 / dispersion - 1
+    left, runs = lengths[documents], [(documents[:0], lengths[:0])]
+    while len(documents):
+        sizes = 1 + rng.binomial(left - 1, rng.beta(1, precision, len(left)))
+        runs.append((documents, sizes))
+        documents, left = documents[left > sizes], (left - sizes)[left > sizes]
+    documents, sizes = map(np.concatenate, zip(*runs, strict=True))
+    return documents, sizes
+
+
+def _log_burst(prior: np.ndarray | float, counts: np.ndarray) -> np.ndarray:
+    """Return the log of ∏(1 + i / prior) over 0 < i < count."""
+    return gammaln(prior + counts) - gammaln(prior + 1) - (counts - 1) * np.log(prior)
+
+
+@kernel
+def _add_bursts(
+    rows: tuple, word_table: np.ndarray, precision: float, out: np.ndarray
+) -> None:
+    starts, words, values = rows
+    n_rows, n_spikes = out.shape
+    for row in range(n_rows):
+        for spike in range(n_spikes):
+            product = 1.0  # small counts share a logarithm
+            for entry in range(starts[row], starts[row + 1]):
+                count = values[entry]
+                if count <= 1:
+                    continue
+                prior = precision * word_table[words[entry], spike]
+                if count <= 6 and count == np.floor(count):
+                    for repeat in range(1, int(count)):
+                        product *= 1 + repeat / prior
+                else:
+                    out[row, spike] += math.lgamma(prior + count) - math.lgamma(
+                        prior + 1
+                    )
+                    out[row, spike] -= (count - 1) * np.log(prior)
+                if product > 1e150:
+                    out[row, spike] += np.log(product)
+                    product = 1.0
+            if product > 1:
+                out[row, spike] += np.log(product)
