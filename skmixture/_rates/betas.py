@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import expit, log_expit
+from scipy.special import expit
 
 from skmixture._core.jit import kernel
 from skmixture._rates.newton import Maximum, maximise
@@ -154,7 +154,8 @@ def mix_terms(
 
 def log_pq(log_odds: np.ndarray) -> np.ndarray:
     """Return log(p (1 - p)). A Beta's log-odds vary by about 1 / (size p (1 - p))."""
-    return 2 * log_expit(log_odds) - log_odds
+    distances = np.abs(log_odds)
+    return -distances - 2 * np.log(1 + np.exp(-distances))
 
 
 def beta_binomial_terms(

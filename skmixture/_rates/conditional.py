@@ -20,6 +20,7 @@ from skmixture._rates.tallies import RIGHT_ANGLE, distinct_pairs, to_angle
 
 # The variance of the background's log-odds: so wide that a row's flips decide alone.
 _VAGUE = 20.0
+_MOST_LEVERAGE = 0.5
 _RUN = 16384
 
 
@@ -120,7 +121,16 @@ class ConditionalPrior(Value):
 
     def log_evidence(self, table: Table, thread_map: ThreadMap) -> np.ndarray:
         """Return each row's log-probability, without its coefficient."""
-        return self.posterior(table, thread_map).log_evidence
+
+        def evaluate(first: int) -> np.ndarray:
+            part = table.take(slice(first, first + _RUN))
+            rows, _, loadings, own = self._locate(part)
+            evidences = self._evidences(part, rows, own + np.sum(loadings**2, axis=1))[
+                2
+            ]
+            return logsumexp(evidences + np.log(self._weights)[:, None], axis=0)
+
+        return np.concatenate(thread_map(evaluate, range(0, len(table.heads), _RUN)))
 
     def posterior(
         self,
@@ -147,13 +157,14 @@ class ConditionalPrior(Value):
         self, table: Table, outside: float, thresholds: np.ndarray
     ) -> np.ndarray:
         update, fields = self._update(table), np.zeros((6, len(thresholds)))
-        mixtures, weights = update.mixtures, self._weights[:, None]
-        fields[0] = logsumexp(update.log_evidences + np.log(weights), axis=0)
+        mixtures = update.mixtures
         fields[1] = mixtures.means
         if outside:
             ends = [mixtures.quantile(p) for p in (outside, 1 - outside)]
             fields[2:4] = np.arctan(np.exp(np.sort(ends, axis=0) / 2))
         if (is_open := thresholds < RIGHT_ANGLE).any():
+            logs = update.log_evidences + np.log(self._weights)[:, None]
+            fields[0] = logsumexp(logs, axis=0)
             log_odds = 2 * np.log(np.tan(thresholds) + 1e-300)
             fields[4] = is_open * np.clip(1 - mixtures.below(log_odds)[0], 0, 1)
             at_threshold = table.heads * log_expit(log_odds)
@@ -243,29 +254,53 @@ class ConditionalPrior(Value):
             unknown += ~is_known * groups.variance
         return Located(log_odds, logs, unknown), alone, design @ self.root, own
 
-    def _update(self, table: Table) -> _Update:
-        """Average each row's posterior over the errors of its prior's place."""
-        rows, alone, loadings, own = self._locate(table)
+    def _evidences(
+        self, table: Table, rows: Located, blur: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return each component's log-odds, c, and log-likelihood when blurred."""
         log_odds, spreads = place(Betas(*self.shape), rows)
+        log_odds = np.vstack([log_odds, np.clip(rows.log_odds, -100, 100)])
+        spreads = np.vstack([spreads, np.full(len(table.heads), _VAGUE)])
+        log_sizes = -np.log(spreads + blur) - log_pq(log_odds)
+        return (
+            log_odds,
+            spreads,
+            beta_binomial_terms(*table[:2], log_odds, log_sizes)[0],
+        )
+
+    def _update(self, table: Table) -> _Update:
+        """Average each row's posterior over the errors of its prior's place.
+
+        Rows may have been fitted, and must not count twice. For normal errors, the
+        average is the posterior under a prior that is widened by them and moved away
+        from the row. That form also suits a mixture, but only while the row's leverage
+        is moderate; the rest of the error widens the posterior itself.
+        """
+        rows, alone, loadings, own = self._locate(table)
+        (heads, tails, _), errors = table, own + np.sum(loadings**2, axis=1)
+        spread = np.exp(rows.log_spreads) + rows.variances
+        p, q = expit([rows.log_odds, -rows.log_odds])
+        noise = 1 / ((heads + tails) * p * q + 1e-300)
+        absorbed = np.minimum(errors, _MOST_LEVERAGE * (spread + noise))
+        cavity = absorbed / (1 - absorbed / (spread + noise))
+        scores = (np.log1p(heads * spread * q) - np.log1p(tails * spread * p)) / spread
+        moved = rows._replace(log_odds=rows.log_odds - cavity * scores)
+
         # With one component, the error of its offset is that of the intercept.
         offsets = self._errors[1, :, None] ** 2 * np.exp(rows.log_spreads)
         offsets = np.vstack([offsets * (len(offsets) > 1), 0 * alone])
-        variances = offsets + own + np.sum(loadings**2, axis=1)
-        log_odds = np.vstack([log_odds, np.clip(rows.log_odds, -100, 100)])
-        spreads = np.vstack([spreads, np.full(len(alone), _VAGUE)])
-
-        heads, tails, _ = table
-        log_sizes = -np.log(spreads + variances) - log_pq(log_odds)
-        evidences = beta_binomial_terms(heads, tails, log_odds, log_sizes)[0]
+        left = errors - absorbed + offsets
+        log_odds, spreads, evidences = self._evidences(table, moved, cavity + left)
         weights = softmax(evidences + np.log(self._weights)[:, None], axis=0)
+        spreads += cavity
         a, b = 1 / (spreads * expit([-log_odds, log_odds]))
         posterior = 1 / (a + heads) + 1 / (b + tails)
-        pull = posterior / spreads
-        kept = posterior / (posterior + pull**2 * variances)
+        pull = posterior / spreads * (1 + cavity / (spread + noise))
+        kept = posterior / (posterior + pull**2 * left)
         return _Update(
             BetaMixtures(weights, kept * (a + heads), kept * (b + tails)),
             evidences,
-            log_odds - CLEARLY * np.sqrt(alone + offsets),
+            log_odds + cavity * scores - CLEARLY * np.sqrt(alone + offsets),
             loadings,
             np.sum(weights * pull, axis=0),
         )

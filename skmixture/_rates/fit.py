@@ -23,11 +23,17 @@ from skmixture._rates.moment_solvers import (
 )
 from skmixture._rates.npmle import fit_npmle
 from skmixture._rates.prior import atomic_prior, background_weight, moved
-from skmixture._rates.select import Effort, Selection, fit_spikes, select_prior
+from skmixture._rates.select import (
+    Effort,
+    Selection,
+    fit_spikes,
+    rough_npmle,
+    select_prior,
+)
 from skmixture._rates.shape import ConditionalFit, fit_conditional, follows_trials
 from skmixture._rates.shared import SharedPrior
 from skmixture._rates.table import Table, canonical_table, tally_table
-from skmixture._rates.tallies import Tallies, pool
+from skmixture._rates.tallies import Tallies, best_log_likelihood, pool
 
 
 class Options(NamedTuple):
@@ -66,16 +72,22 @@ def fit_coins(
     if table.columns:
         found = fit_conditional(*canonical_table(table, weights), *settings)
         return _conditional_model(emission, found)
-    model = _fit_shared(emission, tallies, options)
     pooled = (tallies.weights @ tallies.heads) / (tallies.weights @ tallies.totals)
-    if options.by_trials and options.is_searched and follows_trials(tallies, pooled):
-        heads, tails, weights = pool(tallies, keep_totals=True)
-        found = fit_conditional(Table(heads, tails), weights, *settings)
-        # Shifting and scaling a few Betas may still do worse than the free shape.
-        rival = model.prior.log_evidence(Table(*found.judged[:2]), thread_map)
-        if found.score > found.judged.weights @ rival:
-            return _conditional_model(emission, found)
-    return model
+    if not (
+        options.by_trials and options.is_searched and follows_trials(tallies, pooled)
+    ):
+        return _fit_shared(emission, tallies, options)
+    heads, tails, weights = pool(tallies, keep_totals=True)
+    found = fit_conditional(Table(heads, tails), weights, *settings)
+    # Shifting and scaling a few Betas may still do worse than one prior of free shape.
+    heads, tails, weights = found.judged
+    best = weights @ best_log_likelihood(heads, tails)
+    if found.score <= best + rough_npmle(found.judged)[2]:
+        model = _fit_shared(emission, tallies, options)
+        rival = model.prior.log_evidence(Table(heads, tails), thread_map)
+        if found.score <= weights @ rival:
+            return model
+    return _conditional_model(emission, found)
 
 
 def fit_documents(

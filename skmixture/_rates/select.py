@@ -22,7 +22,7 @@ from skmixture._rates.betas import (
 )
 from skmixture._rates.ensemble import Ensemble
 from skmixture._rates.laplace import draw_ensemble
-from skmixture._rates.npmle import candidate_angles, maximise_likelihood
+from skmixture._rates.npmle import Npmle, candidate_angles, maximise_likelihood
 from skmixture._rates.prior import Prior, blend
 from skmixture._rates.spline import SplineFit, fit_spline
 from skmixture._rates.tallies import (
@@ -82,6 +82,18 @@ def caution(n_coins: float) -> float:
     return 6 / (1 + (n_coins / 2000) ** 2)
 
 
+def rough_npmle(tallies: Tallies) -> tuple[Npmle, float, float]:
+    """Return an NPMLE, the width that it resolves, and a ceiling on all fits."""
+    grid, most_flips = candidate_angles(tallies, 400)
+    resolved, n_coins = tallies.capped(most_flips), tallies.weights.sum()
+    fit = maximise_likelihood(resolved, grid, max(0.3 / n_coins, 1e-8), 30)
+    width = 0.5 / np.sqrt(np.average(resolved.totals, weights=tallies.weights))
+    if tallies.totals.max() > most_flips:
+        return fit, width, np.inf
+    density = relative_likelihood(likelihood_factors(tallies), fit.angles) @ fit.weights
+    return fit, width, tallies.weights @ (np.log(density) + fit.gap)
+
+
 def select_prior(
     tallies: Tallies, n_cells: int, effort: Effort, allow_spikes: bool
 ) -> Selection:
@@ -138,16 +150,8 @@ class _Search:
         self.penalty, self.caution = penalty(n_coins), caution(n_coins)
         self.candidates: list[_Candidate] = []
 
-        grid, most_flips = candidate_angles(tallies, 400)
-        resolved = tallies.capped(most_flips)
-        self.guide = maximise_likelihood(resolved, grid, max(0.3 / n_coins, 1e-8), 30)
+        self.guide, self.width, self.ceiling = rough_npmle(tallies)
         self.clusters = _cluster(self.guide.angles, self.guide.weights)
-        self.width = 0.5 / np.sqrt(np.average(resolved.totals, weights=tallies.weights))
-        self.ceiling = np.inf
-        if tallies.totals.max() <= most_flips:
-            fit = relative_likelihood(likelihood_factors(tallies), self.guide.angles)
-            logs = np.log(fit @ self.guide.weights) + self.guide.gap
-            self.ceiling = tallies.weights @ logs
 
     @property
     def best(self) -> _Candidate:

@@ -46,26 +46,29 @@ class ConditionalFit(NamedTuple):
     converged: bool
 
 
-def follows_trials(coins: Tallies, means: np.ndarray | float) -> bool:
+def follows_trials(
+    coins: Tallies, means: np.ndarray | float, blur: np.ndarray | float = 0.0
+) -> bool:
     """Test whether the rates' mean or variance, around `means`, varies with log trials.
 
     Both are estimated without bias whatever the prior's shape, and the errors of their
-    linear and quadratic trends are sandwich ones.
+    linear and quadratic trends are sandwich ones. `blur` is the variance of the
+    log-odds of `means`.
     """
     totals, weights = coins.totals, coins.weights
-    if totals.min() == totals.max():
+    if totals.min() == totals.max() or not np.all(unit := means * (1 - means)):
         return False
-    rates, unit = coins.heads / totals, means * (1 - means) + 1e-300
-    noise = np.where(totals >= 2, rates * (1 - rates) / np.maximum(totals - 1, 1), 0)
-    squares = ((rates - means) ** 2 - noise) / unit
-    pairs = weights * (totals >= 2) * np.minimum(totals, totals.mean()) ** 2
+    rates, has_pairs = coins.heads / totals, totals >= 2
+    noise = rates * (1 - rates) / np.maximum(totals - 1, 1)
+    squares = ((rates - means) ** 2 - noise) / unit**2 - blur
+    pairs = weights * has_pairs * (np.minimum(totals, totals.mean()) * unit) ** 2
     spread = max(pairs @ squares / (pairs.sum() + 1e-300), 0)
-    precisions = 1 / (1 / totals + spread)
+    precisions = 1 / (1 / (totals * unit) + spread + blur)
     logs = np.log(totals)
-    logs = (logs - logs.mean()) / np.ptp(logs)
+    logs = (logs - logs.mean()) / (np.ptp(logs) or 1)
     for values, shares in (
-        ((rates - means) / np.sqrt(unit), precisions),
-        (squares, (totals >= 2) * precisions**2),
+        ((rates - means) / unit, precisions),
+        (squares, has_pairs * precisions**2),
     ):
         if not (total := weights @ shares):
             continue
@@ -87,7 +90,8 @@ def fit_conditional(
     with_trials = by_trials and not table.columns
     smooths, found = _regress(table, coins, with_trials, effort)
     if by_trials and table.columns:
-        with_trials = follows_trials(coins, expit(found.left_out.log_odds))
+        log_odds, _, blur = found.left_out
+        with_trials = follows_trials(coins, expit(log_odds), blur)
         if with_trials:
             smooths, found = _regress(table, coins, True, effort)
 

@@ -1,7 +1,6 @@
 """Reading X: two columns of counts, then any covariates."""
 
 from collections.abc import Sequence
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,8 +10,6 @@ from skmixture._data.rows import as_documents
 from skmixture._data.thinning import thin
 from skmixture._data.validate import check_counts, is_dask_array
 from skmixture._rates.tallies import Tallies, tally
-
-_MISSING = ("nan", "<NA>", "NaT")
 
 
 class Labels(NamedTuple):
@@ -104,18 +101,25 @@ def _numbers(values: np.ndarray, name: Any) -> np.ndarray:
 
 
 def _labels(values: np.ndarray, name: Any) -> Labels:
-    places: dict[Any, int] = {}
-    codes = np.array([places.setdefault(v, len(places)) for v in values.tolist()], int)
-    for label, place in places.items():
-        if label is None or (not isinstance(label, str) and str(label) in _MISSING):
-            raise ValueError(
-                f"Column {name!r} of X has no group in row {np.argmax(codes == place)}."
-                " Give missing groups a name, or drop their rows."
-            )
-    # 7, 7.0 and "7" are one group: tables change such types as they are read and split.
-    texts = [int(x) if isinstance(x, Real) and x % 1 == 0 else x for x in places]  # type: ignore[call-overload]
-    names, merged = np.unique(np.array(list(map(str, texts)), str), return_inverse=True)
+    items = values.tolist()
+    places = {label: place for place, label in enumerate(dict.fromkeys(items))}
+    codes = np.fromiter(map(places.__getitem__, items), int, len(items))
+    texts = [x if type(x) is str else _group_name(x) for x in places]
+    if None in texts:
+        raise ValueError(
+            f"Column {name!r} of X has no group in row "
+            f"{np.argmax(codes == texts.index(None))}. Give missing groups a name, or "
+            "drop their rows."
+        )
+    names, merged = np.unique(np.array(texts, str), return_inverse=True)
     return Labels(names, merged[codes])
+
+
+def _group_name(label: Any) -> str | None:
+    """Make 7, 7.0 and "7" one group: such types change as tables are read and split."""
+    if (text := str(label)) in ("None", "nan", "<NA>", "NaT"):
+        return None
+    return text.removesuffix(".0") if isinstance(label, float | np.floating) else text
 
 
 def refuse_if_ambiguous(counts: sparse.csr_array, weights: np.ndarray) -> None:
