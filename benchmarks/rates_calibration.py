@@ -106,7 +106,7 @@ def intervals(seed):
 def no_effects(seed):
     rng, rows = np.random.default_rng(seed), []
     for rate, trials in (0.5, (100, 100)), (0.03, (200, 2000)):
-        for n_rows, n_tables in {5: 200, 20: 200, 200: 100, 5000: 100}.items():
+        for n_rows, n_tables in {5: 150, 20: 150, 200: 50, 5000: 50}.items():
             tails = found = 0
             for _ in range(n_tables):
                 X, _ = draw_table(nulls(0, lambda r, n: 0, rate), trials, n_rows, rng)

@@ -38,7 +38,8 @@ def from_format_0(state: dict[str, Any]) -> dict[str, Any]:
             "background": np.array([even[:-1], even[1:], np.full(64, weight / 64)]),
             "margins": state.pop("_doubts"),
         },
-        "background_weight": weight,
+        # The background's weight was 0.02 x + x**3, for x = 1 / (n_coins + 1).
+        "n_coins": 1 / np.roots([1, 0, 0.02, -weight]).real.max() - 1,
         "family": state["family_"],
         "optimality_gap": state["optimality_gap_"],
         "n_iter": state["n_iter_"],

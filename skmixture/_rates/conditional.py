@@ -13,7 +13,7 @@ from skmixture._rates.conjugate import BetaMixtures
 from skmixture._rates.covariates import Groups, Smooth
 from skmixture._rates.laplace import N_DRAWS, draw_betas
 from skmixture._rates.posterior import CLEARLY, Posterior
-from skmixture._rates.prior import Prior, cell_masses
+from skmixture._rates.prior import Prior, background_weight, cell_masses
 from skmixture._rates.regression import Located, log_spreads
 from skmixture._rates.table import Labels, Table
 from skmixture._rates.tallies import RIGHT_ANGLE, distinct_pairs, to_angle
@@ -105,7 +105,7 @@ class ConditionalPrior(Value):
     shape_root: np.ndarray
     typical: np.ndarray
     estimate: np.ndarray
-    background_weight: float
+    n_coins: float
 
     @property
     def marginal(self) -> Prior:
@@ -219,8 +219,8 @@ class ConditionalPrior(Value):
 
     @property
     def _weights(self) -> np.ndarray:
-        kept = 1 - self.background_weight
-        return np.r_[kept * Betas(*self.shape).weights, self.background_weight]
+        vague = background_weight(self.n_coins)
+        return np.r_[(1 - vague) * Betas(*self.shape).weights, vague]
 
     @property
     def _errors(self) -> np.ndarray:

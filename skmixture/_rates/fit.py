@@ -119,7 +119,7 @@ def fit_documents(
 def _conditional_model(emission: Binomial | Poisson, found: ConditionalFit) -> Rates:
     prior = found.prior
     family = "beta" if prior.shape.shape[1] == 1 else "bumps"
-    return Rates(emission, prior, prior.background_weight, family, None, *found[3:])
+    return Rates(emission, prior, prior.n_coins, family, None, *found[3:])
 
 
 def _fit_shared(
@@ -133,10 +133,10 @@ def _fit_shared(
         )
     (estimate, family, n_iter, converged, ensemble), gap = _solve(tallies, options)
     ensemble = ensemble or Ensemble.of(estimate, atom_errors(tallies, estimate))
-    weight = background_weight(tallies.weights.sum())
-    background = np.array(emission.background(weight))
+    n_coins = float(tallies.weights.sum())
+    background = np.array(emission.background(background_weight(n_coins)))
     prior = SharedPrior(np.array(estimate), ensemble, background)
-    return Rates(emission, prior, weight, family, gap, n_iter, converged)
+    return Rates(emission, prior, n_coins, family, gap, n_iter, converged)
 
 
 def _solve(tallies: Tallies, options: Options) -> tuple[Selection, float | None]:

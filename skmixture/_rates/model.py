@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.special import xlog1py, xlogy
 
 from skmixture._core.persist import Value
 from skmixture._core.threads import ThreadMap
 from skmixture._mixing.measure import MixingMeasure
-from skmixture._mixing.weights import mixture_weights
 from skmixture._rates.conditional import ConditionalPrior
+from skmixture._rates.discoveries import anchored_tails, surest
 from skmixture._rates.emission import Emission, Poisson
+from skmixture._rates.prior import background_weight
 from skmixture._rates.shared import SharedPrior
 from skmixture._rates.table import Table
 from skmixture._rates.tallies import to_bias
@@ -33,7 +33,7 @@ class Rates(Value):
 
     emission: Emission
     prior: SharedPrior | ConditionalPrior
-    background_weight: float
+    n_coins: float
     family: str
     optimality_gap: float | None
     n_iter: int
@@ -42,6 +42,10 @@ class Rates(Value):
     @property
     def n_components(self) -> int:
         return len(self.emission.components)
+
+    @property
+    def background_weight(self) -> float:
+        return background_weight(self.n_coins)
 
     @property
     def biases(self) -> np.ndarray:
@@ -92,16 +96,11 @@ class Rates(Value):
     def discoveries(
         self, rates: np.ndarray, fdr: float, rows: Any, thread_map: ThreadMap
     ) -> np.ndarray:
-        """Take the surest rows, while their mean probability of being false allows."""
         angles = self.emission.angles(rates)
         found = self.prior.posterior(rows, thread_map, thresholds=angles)
-        true = np.minimum(found.tail, 1 - found.null)
         if isinstance(rows, Table):
-            true *= 1 - _at_thresholds(rows, to_bias(angles), found.log_evidence)
-        # Rows that tie are taken together or not at all.
-        levels, counts = np.unique(1 - true, return_counts=True)
-        allowed = np.cumsum(counts * (levels - fdr)) <= 0
-        return 1 - true <= levels[allowed].max(initial=-1)
+            return surest(anchored_tails(rows, angles, found, self.n_coins), fdr)
+        return surest(np.minimum(found.tail, 1 - found.null), fdr)
 
     def draw(
         self, n_draws: int, rng: np.random.Generator, rows: Any, thread_map: ThreadMap
@@ -123,20 +122,3 @@ class Rates(Value):
         else:
             rates = rng.choice(self.biases, len(lengths), p=prior.marginal.masses)
         return self.emission.sample(rates, lengths, rng)
-
-
-def _at_thresholds(
-    table: Table, biases: np.ndarray, log_evidence: np.ndarray
-) -> np.ndarray:
-    """Return the probability that each row lies exactly at its threshold.
-
-    The prior was fitted without the thresholds, so it misses rows that share no rate
-    but each equal their own control's. Their number is estimated from these rows.
-    """
-    logs = xlogy(table.heads, biases) + xlog1py(table.tails, -biases) - log_evidence
-    ratios = np.exp(np.clip(logs, -200, 200))
-    distinct, counts = np.unique(ratios, return_counts=True)
-    # One more row that follows the prior keeps a lone row from deciding for itself.
-    likelihood = np.column_stack([np.r_[distinct, 0], np.ones(len(distinct) + 1)])
-    null, other = mixture_weights(likelihood, np.r_[counts, 1.0], np.ones(2)).weights
-    return null * ratios / (null * ratios + other)

@@ -23,7 +23,7 @@ from skmixture._rates.conditional import (
 )
 from skmixture._rates.covariates import Smooth
 from skmixture._rates.laplace import covariance_root, log_variance_prior
-from skmixture._rates.prior import background_weight, cell_edges, cell_masses
+from skmixture._rates.prior import cell_edges, cell_masses
 from skmixture._rates.regression import Located, RegressionFit, fit_regression
 from skmixture._rates.select import Effort, penalty
 from skmixture._rates.table import Labels, Table
@@ -121,7 +121,7 @@ def fit_conditional(
         root,
         np.array(typical),
         np.array([edges[:-1], edges[1:], cell_masses([marginal], edges)[0]]),
-        background_weight(weights.sum()),
+        float(weights.sum()),
     )
     return ConditionalFit(prior, judged, score, found.n_iter, found.converged)
 
