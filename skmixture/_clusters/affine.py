@@ -82,7 +82,7 @@ def _spread_out(
     corpus: Corpus, frame: Frame, size: int, rng: np.random.Generator
 ) -> Spikes:
     """Place spikes like the documents, but only as widely spread as the mixture is."""
-    sample = corpus.sample(5000, 200_000, rng)
+    sample = corpus.sample(30_000, 300_000, rng)
     points = sample.counts @ frame.words / row_sums(sample.counts)[:, None]
     labels = cluster(points, sample.weights, size, 0, rng, n_iter=20)
     centres, weights = cell_means(points, sample.weights, labels)

@@ -1,12 +1,12 @@
 """One pass of EM, in which each document is judged without its own words."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from skmixture._clusters.counts import PRIOR_DOCUMENTS, Smoothing, Spikes
 from skmixture._core.agglomerate import NO_PAIRS
-from skmixture._core.jit import kernel
+from skmixture._core.jit import inlined, kernel
 from skmixture._core.simd import (
     WIDTH,
     exp,
@@ -151,6 +151,13 @@ def _assign_block(
     return *totals, log_likelihood
 
 
+@inlined
+def _above(vector: Any, floor: float, like: np.ndarray) -> Any:
+    """Zero the lanes that are under a floor."""
+    excess = maximum(vector - spread(floor, like), spread(0, like))
+    return minimum(vector, excess * spread(1000, like))
+
+
 @kernel
 def _assign_rows(
     rows: tuple,
@@ -200,8 +207,7 @@ def _assign_rows(
                 room = room * spread(1 / max(values[entry] * scale, 1e-10), held)
                 own = minimum(own, room)
             prior = load(smoothing, lane)
-            excess = maximum(own - prior * spread(_FAINT * document, held), zero)
-            own = minimum(own, excess * spread(10, held))
+            own = _above(own, _FAINT * document * smoothing[0], held)
             if largest(own) > 0:
                 rest = load(norms, lane) - own * spread(weighted_length * scale, held)
                 norm = one / maximum(rest, prior)
@@ -222,13 +228,12 @@ def _assign_rows(
             odds = zero
             if peaks[lane] > best + _LOG_NEGLIGIBLE:
                 gap = load(scores, lane) - spread(best, held)
-                odds = exp(maximum(gap, spread(-80, held))) - spread(_NEGLIGIBLE, held)
-                odds = maximum(odds, zero)
+                odds = _above(exp(maximum(gap, spread(-80, held))), _NEGLIGIBLE, held)
             store(scores, lane, odds)
             summed += odds
         evidence = np.float64(total(summed))
         unit = weights[row] / evidence
-        log_likelihood += weights[row] * (best + np.log(evidence + _NEGLIGIBLE))
+        log_likelihood += weights[row] * (best + np.log(evidence))
 
         for lane in range(0, width, WIDTH):
             if peaks[lane] <= best + _LOG_NEGLIGIBLE:

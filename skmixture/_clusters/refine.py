@@ -14,6 +14,7 @@ from skmixture._data.corpus import Corpus
 # The fewest parameters per word that `tol` is scaled by; float32 resolves no less.
 ROUNDING = 1e-4
 _FEW_PRUNED = 0.025  # of the spikes; on real text one more can always be found
+_HEAVY_TAILS = 2.0  # the least pseudo-count, under a strong dispersion
 _MERGE_PERIOD = 4  # passes between two looks for mergers, unless one was found
 
 
@@ -60,7 +61,9 @@ def refine(corpus: Corpus, start: Fit, effort: Effort, *, prune: bool) -> Fit:
     ahead, previous, pruned = spikes, None, False
     for n_iter in range(1, effort.max_iter + 1):
         if previous is None or len(spikes.sizes) != len(previous.sizes):
-            smoothing = informative_smoothing(spikes, pseudocount)
+            # Very dispersed counts have heavy tails, which small spikes would chase.
+            least = _HEAVY_TAILS * dispersion.strong
+            smoothing = informative_smoothing(spikes, max(pseudocount, least))
         smoothing = smoothing._replace(dispersion=dispersion.value)
         stalled = momentum.stalled
         looking = prune and (stalled or pruned or n_iter % _MERGE_PERIOD == 0)

@@ -15,15 +15,13 @@ from skmixture._clusters.start import (
     merge_down,
     spectral_start,
 )
-from skmixture._core.holdout import judge, ladder
+from skmixture._core.holdout import judge, ladder, shrunk_components
 from skmixture._data.corpus import Corpus
 from skmixture._data.passes import Block
 from skmixture._data.rows import row_sums
 
 _ABOVE_NOISE = 1.1  # times `Subspace.noise`
-_DISPERSED = 3  # words that are worth one
 _TRIAL_PASSES = 4
-_SHRINKAGE = 8.0  # occurrences of a word
 
 
 def drop_unsupported(
@@ -42,8 +40,6 @@ def drop_unsupported(
     """
     n_found = len(found.spikes.sizes)
     n_sure = max(1, int((subspace.values > _ABOVE_NOISE * subspace.noise).sum()))
-    if corpus.length > _DISPERSED * found.spikes.lengths.sum():
-        n_sure = 1  # the spectrum then shows how the documents of one spike vary
     if n_sure >= min(n_found, basis_size(n_found)):
         return found
     candidates = ladder(n_sure, n_found)
@@ -77,15 +73,8 @@ def _shrink(
 def _predictions(
     spikes: Spikes, dispersion: float, counts: sparse.csr_array
 ) -> np.ndarray:
-    """Score new rows, with each word's spread over the spikes shrunk to their lengths.
-
-    The words' overall probabilities are then the same for any spikes. Otherwise the
-    smoothing would count against small spikes, however real.
-    """
-    totals = spikes.table.sum(axis=1, dtype=float)[:, None]
-    table = spikes.table + _SHRINKAGE * spikes.lengths / spikes.lengths.sum()
-    table *= (totals + 0.5) / (totals + _SHRINKAGE)
-    table /= table.sum(axis=0)
+    """Return each row's log-probability, up to a term that no spikes change."""
+    table = shrunk_components(spikes.table)
     joint = counts @ np.log(table) + np.log(spikes.sizes / spikes.sizes.sum())
     if dispersion:
         joint += log_bursts(counts, table, dispersion)

@@ -15,6 +15,7 @@ _MOST_SMOOTHING = 5.0  # so that its bias fades as the corpus grows
 _PLENTY = 100  # a word's mean count in a spike, by which word weights are half faded
 _COMMON = 0.003  # of the documents; a rarer word's information is mostly noise
 _LEAST_INFORMATION = 0.01
+STRONG = 3
 _SLIGHT = 0.1  # a change in a document's worth that is not worth making
 
 
@@ -65,6 +66,11 @@ class Dispersion:
     def _worth(self, value: float) -> np.ndarray:
         """Return the independent words in the documents of each length."""
         return self.words / (1 + value * np.maximum(self.words / self.documents - 1, 0))
+
+    @property
+    def strong(self) -> bool:
+        """Whether it takes several words to make an independent one."""
+        return self.words.sum() > STRONG * self._worth(self.value).sum()
 
     def _matters(self, value: float) -> bool:
         ratio = self._worth(value).sum() / self._worth(self.value).sum()

@@ -11,9 +11,10 @@ from skmixture._data.passes import Block
 Contest = Callable[[Corpus, Block], np.ndarray]
 
 _N_FOLDS = 5
+_SHRINKAGE = 8.0  # occurrences of a word
 _MAX_ROWS, _MAX_NONZEROS = 50_000, 1_000_000
 _MIN_WORDS = 400  # with fewer, real components are not seen to predict any better
-_ENOUGH = 1000  # held-out rows; a smaller corpus needs more than one fold
+_ENOUGH = 1000  # held-out rows; after which a clear result spares the other folds
 
 
 def ladder(low: int, high: int) -> list[int]:
@@ -41,12 +42,32 @@ def judge(
     too_few = corpus.n_documents < 2 * _N_FOLDS or corpus.length < _MIN_WORDS
     if len(candidates) == 1 or too_few:
         return candidates[-1]
-    folds = [(contest(*fold), fold[1].weights) for fold in _folds(corpus, rng)]
-    scores, weights = (np.hstack(parts) for parts in zip(*folds, strict=True))
-    losses = scores[(scores @ weights).argmax()] - scores
-    means = losses @ weights / weights.sum()
-    errors = np.sqrt((losses - means[:, None]) ** 2 @ weights) / weights.sum()
-    return candidates[int(np.argmax(means <= errors))]
+    scores, weights = np.zeros((len(candidates), 0)), np.zeros(0)
+    for training, held in _folds(corpus, rng):
+        scores = np.hstack([scores, contest(training, held)])
+        weights = np.append(weights, held.weights)
+        best = (scores @ weights).argmax()
+        losses = scores[best] - scores
+        means = losses @ weights / weights.sum()
+        errors = np.sqrt((losses - means[:, None]) ** 2 @ weights) / weights.sum()
+        chosen = np.argmax(means <= errors)
+        if chosen == best and len(weights) >= _ENOUGH:
+            break
+    return candidates[chosen]
+
+
+def shrunk_components(counts: np.ndarray) -> np.ndarray:
+    """Smooth words x components counts in a way that favours no number of components.
+
+    Each word's spread over the components is shrunk toward their sizes, so its overall
+    probability is the same for any. A pseudo-count would tell against small
+    components, however real.
+    """
+    totals = counts.sum(axis=1, dtype=float)[:, None]
+    sizes = counts.sum(axis=0, dtype=float) + 1e-30
+    table = counts + _SHRINKAGE * sizes / sizes.sum()
+    table *= (totals + 0.5) / (totals + _SHRINKAGE)
+    return table / table.sum(axis=0)
 
 
 def _folds(corpus: Corpus, rng: np.random.Generator) -> Iterator[tuple[Corpus, Block]]:
@@ -56,7 +77,6 @@ def _folds(corpus: Corpus, rng: np.random.Generator) -> Iterator[tuple[Corpus, B
     documents = np.maximum(np.rint(rows.weights), 1)
     ends = np.empty_like(documents)
     ends[order] = documents[order].cumsum()
-    n_held = 0
     for fold in range(_N_FOLDS):
         dealt = (ends + fold) // _N_FOLDS - (ends - documents + fold) // _N_FOLDS
         held = rows.weights * (dealt / documents)
@@ -64,5 +84,3 @@ def _folds(corpus: Corpus, rng: np.random.Generator) -> Iterator[tuple[Corpus, B
             Block(rows.counts[w > 0], w[w > 0]) for w in (rows.weights - held, held)
         )
         yield as_corpus(kept, corpus, narrowed=False), held_out
-        if (n_held := n_held + len(held_out.weights)) >= _ENOUGH:
-            return

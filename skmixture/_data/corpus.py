@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, NamedTuple, Protocol, Self
 
@@ -24,7 +24,6 @@ from skmixture._data.rows import (
     as_documents,
     canonical_rows,
     keep_columns,
-    log_orderings,
     pair_counts,
     row_sums,
     used_columns,
@@ -35,7 +34,6 @@ from skmixture._data.validate import MAX_INDEX
 # No document counts for more words than the larger of these two limits.
 _MEDIAN_LENGTHS = 10
 _SHARE_OF_CORPUS = 0.01
-_CHANCE_MARGIN = 100  # a mixture repeats documents more often than its mean would
 _MAX_COMPARED = 5_000_000  # rows, at 52 bytes each; among more, a copy sways nothing
 _SMALLEST_WORD = 1e-12  # float32 kernels multiply several such numbers
 _LENGTH_BINS = 2.0 ** np.arange(-64, 80, 0.25)
@@ -121,6 +119,17 @@ class Corpus:
         """The value of X that counts as one word."""
         return float(self.word_size * self.evidence.scale)
 
+    def in_words(self, word_size: float) -> "Corpus":
+        """Read fractional counts, such as tf-idf, as so many words of a given size."""
+        if word_size == 1:
+            return self
+        return replace(
+            self,
+            blocks=self.blocks.map(_in_units, word_size),
+            word_counts=self.word_counts / word_size,
+            word_size=self.word_size / word_size,
+        )
+
     def restore_phrases(self, table: np.ndarray) -> np.ndarray:
         """Give back to words x components counts the words cut from phrases."""
         for words, removed in self.evidence.phrases:
@@ -169,25 +178,6 @@ def _sample_rows(block: Block, stride: float, seed: int) -> tuple[list, list]:
     )
     kept = np.flatnonzero(np.diff(marks, prepend=0))
     return [block.counts[kept]], [np.maximum(block.weights[kept] / stride, 1)]
-
-
-def independent_draws(
-    block: Block, frequencies: np.ndarray, n_documents: float
-) -> np.ndarray:
-    """Say how many separate documents each row's weight can stand for.
-
-    Short documents recur by chance. Equal rows too unlikely for that are copies of
-    one, and no further evidence of what they have in common.
-    """
-    draws = block.weights.copy()
-    if len(repeated := np.flatnonzero(draws > 1)):
-        counts = block.counts[repeated]
-        log_chance = log_orderings(counts) + counts @ np.log(
-            np.maximum(frequencies, 1e-300)
-        )
-        plausible = _CHANCE_MARGIN * n_documents * np.exp(np.minimum(log_chance, 0))
-        draws[repeated] = np.clip(plausible, 1, draws[repeated])
-    return draws
 
 
 def split_sample(
@@ -309,7 +299,12 @@ def _canonical(block: Block, vocabulary: np.ndarray) -> Block:
     return Block(*canonical_rows(keep_columns(block.counts, vocabulary), block.weights))
 
 
+def _in_units(block: Block, unit: float) -> Block:
+    return Block(block.counts / unit, block.weights)
+
+
 def _divide(block: Block, scale: float) -> Block:
+    """Divide rows, and clear away the rounding errors of whole quotients."""
     counts = block.counts.copy()
     counts.data /= scale
     whole = np.rint(counts.data)

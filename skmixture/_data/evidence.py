@@ -59,20 +59,27 @@ def find_scale(blocks: Blocks, census: Census) -> float:
     if census.largest <= 1 or census.n_nonzeros - census.n_rows < _WITNESSES:
         return 1.0
     unit = max(census.smallest, 1.0)
-    off_unit, fractions, totals = blocks.total(_count_remainders, unit)
+    off_unit, fractions, ties, totals = blocks.total(_count_remainders, unit)
     if not off_unit:
         return unit
     density = totals @ census.rows_with / (totals.sum() * census.n_rows)
-    return census.largest if fractions and density < 0.5 else 1.0
+    # Large counts seldom equal each other, but rounded rates of single words do.
+    rounded = unit > 2 and ties > census.n_nonzeros / 3
+    return census.largest if density < 0.5 and (fractions or rounded) else 1.0
 
 
 def _count_remainders(block: Block, unit: float) -> tuple:
-    counts = block.counts
-    multiples = counts.data / unit
+    """Count values off the unit, fractions, and equal neighbours; total the words."""
+    counts, values = block.counts, block.counts.data
+    multiples = values / unit
     if not (off_unit := np.count_nonzero(abs(multiples - np.rint(multiples)) > 1e-3)):
-        return 0, 0, np.zeros(counts.shape[1])
-    totals = np.bincount(counts.indices, counts.data, counts.shape[1])
-    return off_unit, np.count_nonzero(counts.data != np.rint(counts.data)), totals
+        return 0, 0, 0, np.zeros(counts.shape[1])
+    return (
+        off_unit,
+        np.count_nonzero(values != np.rint(values)),
+        np.count_nonzero(values[1:] == values[:-1]),
+        np.bincount(counts.indices, values, counts.shape[1]),
+    )
 
 
 class Sketch(NamedTuple):

@@ -4,9 +4,10 @@ import numpy as np
 from scipy import sparse
 
 from skmixture._basis.subspace import CLEAR_OF_NOISE, Subspace, find_subspace
-from skmixture._data.corpus import Corpus, as_corpus, independent_draws, split_sample
+from skmixture._core.holdout import judge, ladder, shrunk_components
+from skmixture._data.corpus import Corpus
+from skmixture._data.passes import Block
 from skmixture._data.products import log_likelihoods
-from skmixture._data.thinning import halve
 from skmixture._mixing.kernel import Rows, Words
 from skmixture._mixing.measure import onto_simplex
 from skmixture._topics.options import Options
@@ -16,6 +17,9 @@ from skmixture._topics.sweep import Documents, Sweeps, sweep
 
 _CLEAR_GAP, _SMALL_GAP, _LOW_NOISE = 3.0, 1.15, 0.1
 _TRIAL_ITERATIONS = 4
+_TRIAL_PRECISION = (
+    2.0  # Σα; if it grew with the topics, more would win by shrinking more
+)
 
 
 def spectral_rank(subspace: Subspace) -> tuple[int, bool]:
@@ -50,52 +54,46 @@ def supported_rank(
 
     Where the eigenvalues leave it in doubt, held-out documents decide.
     """
-    values, (sure, settled) = subspace.values, spectral_rank(subspace)
+    if corpus.independent is not corpus:
+        rows = corpus.independent
+        corpus = rows.in_words(options.word_size(rows))
+        subspace = find_subspace(corpus, options.n_topics, options.epsilon, rng)
+    sure, settled = spectral_rank(subspace)
     if settled:
         return sure
-    sample = corpus.sample(50_000, 1_000_000, rng)
-    draws = independent_draws(sample, corpus.frequencies, corpus.n_documents)
-    kept, held = split_sample(sample, 0.2, rng, draws)
-    if kept is held:
-        return len(values)
-    training = as_corpus(kept, corpus, narrowed=False)
-    subspace = find_subspace(training, len(values), options.epsilon, rng)
-    shown, hidden = halve(held.counts, rng)
-    options = options._replace(max_iter=_TRIAL_ITERATIONS, epsilon=1.0)
+    ranks = ladder(sure, len(subspace.values))
+    trial = options._replace(max_iter=_TRIAL_ITERATIONS, epsilon=1.0)
 
-    def predictions(rank: int) -> np.ndarray:
-        start = spectral_start(training, subspace, rank, True, rng)
-        counts = refine(training, start, rank, options, rng).counts
-        alpha, eta = options.working_priors(training, rank)
-        # Or surplus topics would win just by bringing more of the prior's counts.
-        priors = (eta, eta * len(values) / rank)
-        trials = [_completion(shown, hidden, counts, alpha, prior) for prior in priors]
-        return max(trials, key=lambda trial: held.weights @ trial)
+    def contest(training: Corpus, held: Block) -> np.ndarray:
+        subspace = find_subspace(training, ranks[-1], options.epsilon, rng)
+        shown, hidden = _halve_by_word(held.counts, rng)
+        scores = []
+        for rank in ranks:
+            start = spectral_start(training, subspace, rank, True, rng)
+            counts = refine(training, start, rank, trial, rng).counts
+            scores.append(_completion(shown, hidden, counts))
+        return np.array(scores)
 
-    ranks = sorted(
-        {sure, sure + (sure < 10), round((sure * len(values)) ** 0.5), len(values)}
-    )
-    chosen, best = sure, predictions(sure)
-    for rank in ranks[1:]:
-        trial = predictions(rank)
-        gains = trial - best
-        if held.weights @ gains > np.sqrt(
-            held.weights @ gains**2
-        ):  # one standard error
-            chosen, best = rank, trial
-    return chosen
+    return judge(corpus, ranks, contest, rng)
+
+
+def _halve_by_word(
+    counts: sparse.csr_array, rng: np.random.Generator
+) -> tuple[sparse.csr_array, sparse.csr_array]:
+    """Split rows into words to show and to hide; a repeat would give itself away."""
+    shown = counts.copy()
+    shown.data *= rng.random(counts.nnz) < 0.5
+    shown.eliminate_zeros()
+    return shown, counts - shown
 
 
 def _completion(
-    shown: sparse.csr_array,
-    hidden: sparse.csr_array,
-    counts: np.ndarray,
-    alpha: float,
-    eta: float,
+    shown: sparse.csr_array, hidden: sparse.csr_array, counts: np.ndarray
 ) -> np.ndarray:
     """Return the log-probability of each row's hidden words, given those shown."""
-    word_topic, k = onto_simplex(counts.T + eta).T, counts.shape[1]
-    documents = Documents.blank(shown.shape[0], np.full(k, alpha))
+    word_topic, sizes = shrunk_components(counts), counts.sum(axis=0, dtype=float)
+    alpha = _TRIAL_PRECISION * (sizes + 1e-3) / sizes.sum()
+    documents = Documents.blank(shown.shape[0], alpha)
     sweep(Rows.of(shown, None), Words.fixed(word_topic), documents, Sweeps(30, 0.6))
-    proportions = onto_simplex(documents.latest[:, :k] + alpha)
+    proportions = onto_simplex(documents.latest[:, : len(alpha)] + alpha)
     return log_likelihoods(hidden, proportions, word_topic)
