@@ -28,7 +28,8 @@ def read_column(column: Any, name: str, n_rows: int) -> np.ndarray:
     values = np.asarray(column, None if hasattr(column, "dtype") else object)
     if values.shape not in [(n_rows,), (n_rows, 1)]:
         raise ValueError(
-            f"{name} has shape {values.shape}, but X has {n_rows} rows. Pass one value for each."
+            f"{name} has shape {values.shape}, but X has {n_rows} rows. Pass one "
+            "value for each."
         )
     values = values.ravel()
     if values.dtype == object:
@@ -107,7 +108,8 @@ class Covariate:
             numeric = np.array([isinstance(value, Number) for value in values])
             if not stated and numeric.any():
                 raise ValueError(
-                    f"{label} mixes numbers with values such as {values[~numeric][0]!r}."
+                    f"{label} mixes numbers with values such as "
+                    f"{values[~numeric][0]!r}."
                 )
             if degrees is not None:
                 raise ValueError(f"{label} is categorical, so it has no spline.")
