@@ -31,6 +31,7 @@ class Case(NamedTuple):
     effect: float = 0.1
     concentration: float = 1.0
     n_documents: int = 4000
+    n_features: int = 1000
 
 
 CASES = [
@@ -47,7 +48,7 @@ CASES = [
 
 def simulate(case, seed):
     """Return counts, groups, topics, true effects, and the effects in this sample."""
-    rng, n, n_words = np.random.default_rng(seed), case.n_documents, 1000
+    rng, n, n_words = np.random.default_rng(seed), case.n_documents, case.n_features
     topics = make_topics(case.k, n_words, random_state=rng)
     if case.topics == "sparse":
         topics = rng.dirichlet(np.full(n_words, 0.05), case.k)
