@@ -13,23 +13,29 @@ import pandas as pd
 import topica
 from scipy import sparse
 from scipy.optimize import linear_sum_assignment
+from scipy.special import softmax
 
 from benchmarks._peers import CORES, token_lists
 from benchmarks._report import report, timed
 from skmixture import SnapshotMixtureEstimator, topic_effects
 from skmixture._data.thinning import draw_words
 from skmixture._data.validate import check_counts
+from skmixture._inspect.calibration import STRETCH_ERROR, stretch_of
+from skmixture._inspect.projection import known_topics, projector
 from skmixture.datasets import make_topics
 
 
 class Case(NamedTuple):
-    """One group has `effect` more of the first topic, and less of the second."""
+    """One group has `effect` more of the first topic, and less of the second.
+
+    Proportions are Dirichlet, or logistic normal if there is no `concentration`.
+    """
 
     words: int
     topics: str = "Zipf"
     k: int = 5
     effect: float = 0.1
-    concentration: float = 1.0
+    concentration: float | None = 1.0
     n_documents: int = 4000
     n_features: int = 1000
 
@@ -43,6 +49,12 @@ CASES = [
     Case(20, k=10),
     Case(30, concentration=2.5),
     Case(20, k=3, effect=0.3),
+    Case(10, n_features=3000),
+    Case(10, k=4, concentration=2),
+    # These took no part in the design.
+    Case(15, k=6, n_features=1500, n_documents=10_000),
+    Case(60, "sparse", k=8, effect=0.2, n_features=2000, n_documents=2000),
+    Case(40, k=4, concentration=None),
 ]
 
 
@@ -54,10 +66,14 @@ def simulate(case, seed):
         topics = rng.dirichlet(np.full(n_words, 0.05), case.k)
     group, effects = rng.integers(2, size=n), np.zeros(case.k)
     effects[:2] = case.effect, -case.effect
-    mixes = rng.gamma(
-        case.concentration * (1 / case.k + np.outer(group - 0.5, effects))
-    )
-    mixes /= mixes.sum(axis=1, keepdims=True)
+    shifts = np.outer(group - 0.5, effects)
+    if case.concentration:
+        mixes = rng.gamma(case.concentration * (1 / case.k + shifts))
+        mixes /= mixes.sum(axis=1, keepdims=True)
+    else:
+        mixes = softmax(rng.normal(8 * shifts, 2), axis=1)
+        many = softmax(rng.normal(4 * effects, 2, (10**5, case.k)), axis=1).mean(axis=0)
+        effects = np.sign(effects) * (many[0] - many[1])
     sizes = rng.multinomial(case.words, mixes).T
     rows = np.concatenate([np.repeat(np.arange(n), size) for size in sizes])
     words = [
@@ -109,21 +125,36 @@ def judge(runs):
     }
 
 
-def truths(_, cases=CASES, n_runs=60):
+def truths(_, cases=CASES, n_runs=40):
+    """The last three columns leave out one part each, or use documents not fitted."""
     for case in cases:
-        runs, shrunken = [], []
+        runs, narrow, others = [], [], []
         for seed in range(n_runs):
             X, group, topics, *effects = simulate(case, seed)
             model, found = by_projection(X, group, case.k)
             order = partners(topics, model.components_)
-            runs.append([*found[:, order], *effects])
-            if seed < 10:
-                shrunken.append(
-                    gap(model.transform(X), group)[order]
-                    @ effects[0]
-                    / np.dot(*effects)
-                )
-        yield {**case._asdict(), **judge(runs), "by transform": np.mean(shrunken)}
+            estimate, _, upper = found = found[:, order]
+            runs.append([*found, *effects])
+            margin = np.sqrt(
+                (upper - estimate) ** 2 - (1.96 * STRETCH_ERROR * estimate) ** 2
+            )
+            narrow.append([estimate, estimate - margin, estimate + margin, *effects])
+            if seed < 4:
+                stretch, (matrix, _) = stretch_of(model), known_topics(model)
+                # The gap in new documents has the mean effects @ topics.
+                fresh = effects[1] @ topics @ projector(matrix, model.weights_ @ matrix)
+                plain = gap(model.transform(X), group)[order]
+                rivals = np.array([plain, estimate * stretch, fresh[order] / stretch])
+                others.append(rivals @ effects[0] / np.dot(*effects))
+        by_transform, unstretched, fresh = np.mean(others, axis=0)
+        yield {
+            **case._asdict(),
+            **judge(runs),
+            "by transform": by_transform,
+            "no bootstrap": unstretched,
+            "covers, no 3%": judge(narrow)["covers real"],
+            "new documents": fresh,
+        }
 
 
 def stm(_, n_runs=30):

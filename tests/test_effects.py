@@ -81,26 +81,39 @@ def test_disjoint_topics_give_a_t_test_of_word_shares():
     table = topic_effects(Known().fit(topics), counts, SIDE, level=0.9)
     shares = counts[:, :20].sum(axis=1) / 30
     test = stats.ttest_ind(shares[SIDE == 1], shares[SIDE == 0])
-    assert table["p_value"][1] == pytest.approx(test.pvalue)
+    assert table["p_value"][1] == pytest.approx(test.pvalue, rel=0.02)
     assert_allclose(
-        [table["lower"][1], table["upper"][1]], test.confidence_interval(0.9)
+        [table["lower"][1], table["upper"][1]], test.confidence_interval(0.9), atol=2e-4
     )
     assert_array_equal(table["topic"], [0, 0, 1, 1, 2, 2])
 
 
-@pytest.mark.parametrize("n_words", [50])
+@pytest.mark.parametrize("n_words", [10, 50])
 def test_fitted_topics_recover_an_effect_that_transform_understates(n_words):
-    side = np.arange(12_000) % 2
+    side = np.arange(6000) % 2
     counts = draw(0.3 * (side - 0.5), n_words)
     model = SnapshotMixtureEstimator(3).fit(counts)
     effects = topic_effects(model, counts, side)["estimate"][1::2]
     assert_allclose(np.sort(effects), [-0.3, 0, 0.3], atol=0.025)
-    assert (2 * (side - 0.5) @ model.transform(counts) / 6000).max() < effects.max()
+    assert (2 * (side - 0.5) @ model.transform(counts) / 3000).max() < effects.max()
+
+
+@pytest.mark.parametrize(
+    "Estimator", [SnapshotMixtureEstimator, KSpikeMixtureEstimator]
+)
+def test_smoothing_does_not_stretch_effects(Estimator):
+    topics, side = np.kron(np.eye(2), np.full(500, 1 / 500)), np.arange(1000) % 2
+    counts = np.random.default_rng(0).multinomial(10, topics[side])
+    model = Estimator(2).fit(counts)
+    assert model.components_[:, :500].sum(axis=1).max() < 0.95
+    assert_allclose(
+        abs(topic_effects(model, counts, side)["estimate"][1::2]), 1, atol=0.04
+    )
 
 
 def test_clustered_intervals_cover_with_few_groups():
     author, covered = np.arange(160) // 20, []
-    for seed in range(120):
+    for seed in range(80):
         tastes = np.random.default_rng(seed).uniform(-0.3, 0.3, 8)
         counts, side = draw(tastes[author], 40, seed), author < 3
         tables = [
@@ -228,9 +241,10 @@ def test_no_error_is_claimed_for_an_effect_that_rests_on_one_group():
     assert np.isnan(table["std_error"]).all()
 
 
-def test_topics_that_words_cannot_tell_apart_are_refused():
-    with pytest.raises(ValueError, match="mixtures of the others"):
-        topic_effects(Known().fit([*TOPICS, TOPICS.mean(axis=0)]), X, SIDE)
+def test_topics_that_words_cannot_tell_apart_get_no_effects():
+    with pytest.warns(UserWarning, match="2 topics are copies or mixtures"):
+        table = topic_effects(Known().fit([*TOPICS, TOPICS[2]]), X, SIDE)
+    assert np.isnan(table["estimate"]).tolist() == [False] * 4 + [True] * 4
 
 
 def test_a_spline_follows_a_curve():

@@ -138,7 +138,11 @@ def test_a_tree_finds_families_of_topics():
 
 
 @pytest.mark.parametrize(
-    "model", [SnapshotMixtureEstimator(5), LatentDirichletAllocation(5, random_state=0)]
+    "model",
+    [
+        SnapshotMixtureEstimator(5),
+        LatentDirichletAllocation(5, max_iter=5, random_state=0),
+    ],
 )
 def test_true_topics_are_stable_and_surplus_ones_are_not(model):
     topics = make_topics(3, 200)

@@ -12,8 +12,14 @@ from scipy.special import stdtr, stdtrit
 from skmixture._data.products import log_likelihoods
 from skmixture._data.rows import canonical_rows, log_orderings, row_sums
 from skmixture._data.validate import check_number, check_weights
+from skmixture._inspect.calibration import STRETCH_ERROR, stretch_of
 from skmixture._inspect.covariates import Covariate, read_covariates, read_levels
-from skmixture._inspect.projection import displacement_variances, known_words, projector
+from skmixture._inspect.projection import (
+    displacement_variances,
+    known_topics,
+    known_words,
+    projector,
+)
 from skmixture._inspect.reading import (
     proportions_of,
     read_input,
@@ -73,7 +79,12 @@ class Effects:
         else:
             _, clusters = np.unique(codes[firsts[rows.cells]], return_inverse=True)
             repeats = np.ones(clusters.max() + 1)
-        projected = rows.counts @ projector(model) / row_sums(rows.counts)[:, None]
+        topics, overall = known_topics(model)
+        matrix = projector(topics, overall)
+        self.confounded = np.diag(topics @ matrix) < 1 - 1e-4
+        projected = rows.counts @ matrix / row_sums(rows.counts)[:, None]
+        self.centre = np.average(projected, axis=0, weights=rows.weights)
+        projected = self.centre + (projected - self.centre) / stretch_of(model)
         self.regression = Regression(
             design[firsts[rows.cells]],
             self.terms,
@@ -104,7 +115,16 @@ class Effects:
         sampling = np.transpose(variances)
         # If topic i lies a toward topic j, a of i's effect passes between the two.
         moved = self.displacements.T + np.diag(self.displacements.sum(axis=1))
-        error = np.sqrt(sampling + moved @ estimate**2)
+        stretched = STRETCH_ERROR * (estimate - np.outer(self.centre, contrasts[:, 0]))
+        error = np.sqrt(sampling + moved @ estimate**2 + stretched**2)
+        if self.confounded.any():
+            estimate[self.confounded] = error[self.confounded] = np.nan
+            warnings.warn(
+                f"{self.confounded.sum()} topics are copies or mixtures of each other, "
+                "so words cannot tell their effects apart, and those are NaN. Fit "
+                "fewer topics.",
+                stacklevel=3,
+            )
         margin = stdtrit(degrees, (1 + level) / 2) * error
         ratio = np.abs(estimate) / np.maximum(error, 1e-9)  # a lone topic has no error
         p_value = 2 * stdtr(degrees, -ratio)
@@ -168,8 +188,9 @@ def topic_effects(
     The model is E[θ | z] = zB, for a document's proportions θ and its terms z. The
     output of `transform` is shrunk toward the average, so regressing it understates
     B, the more so the shorter the texts. This regresses a linear projection of the
-    word frequencies, which is noisier but has the mean θ at any length. The errors
-    are a sandwich estimate, plus the uncertainty of the topics themselves.
+    word frequencies, which is noisier but has the mean θ at any length. One fit to
+    documents drawn from the model measures the bias of its topics, which is taken
+    out. The errors are a sandwich estimate, plus the uncertainty of the topics.
 
     Parameters
     ----------

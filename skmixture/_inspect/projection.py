@@ -15,23 +15,22 @@ def known_words(model: Any) -> np.ndarray:
     return getattr(model, "word_counts_", model.components_).any(axis=0)
 
 
-def projector(model: Any) -> np.ndarray:
+def known_topics(model: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Like `topics_in_use`, but with topics that sum to 1 over the known words."""
+    topics, overall = topics_in_use(model)
+    topics *= known_words(model)
+    return topics / topics.sum(axis=1, keepdims=True), overall
+
+
+def projector(topics: np.ndarray, overall: np.ndarray) -> np.ndarray:
     """Return the words x topics matrix P with Φ P = I that adds the least noise.
 
     A document's word frequencies have the mean θΦ, so their product with P has the
-    mean θ however few they are (LRSS §5). Its rows sum to 1 over the known words.
+    mean θ however few they are (LRSS §5). The diagonal of Φ P is under 1 for
+    topics that are mixtures of others, which no P can tell apart.
     """
-    topics, overall = topics_in_use(model)
-    topics = topics * known_words(model)
-    topics /= topics.sum(axis=1, keepdims=True)
     ratios = (topics / np.maximum(overall, 1e-300)).T
-    gram = topics @ ratios
-    if np.linalg.matrix_rank(gram, hermitian=True, rtol=1e-10) < len(gram):
-        raise ValueError(
-            "Some topics are mixtures of the others, so words cannot tell their "
-            "proportions apart. Fit fewer topics."
-        )
-    return np.linalg.solve(gram, ratios.T).T
+    return ratios @ np.linalg.pinv(topics @ ratios, rtol=1e-10, hermitian=True)
 
 
 def displacement_variances(model: Any, counts: sparse.csr_array) -> np.ndarray:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
@@ -127,3 +128,11 @@ def proportions_of(model: Any, counts: sparse.csr_array) -> np.ndarray:
         proportions = np.asarray(model.transform(counts), float)[:, in_use(model)]
     proportions[~proportions.any(axis=1)] = 1
     return proportions / proportions.sum(axis=1, keepdims=True)
+
+
+def fit_again(model: Any, counts: Any, **settings: Any) -> Any:
+    """Quietly fit a clone of the model, with those of the settings that it has."""
+    settings, known = {"verbose": 0, **settings}, model.get_params()
+    refit = clone(model).set_params(**{k: v for k, v in settings.items() if k in known})
+    with warnings.catch_warnings(action="ignore"):  # they are not about the user's fit
+        return refit.fit(counts)

@@ -1,16 +1,13 @@
 """How well topics come back when the documents are drawn again."""
 
-import warnings
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
-from sklearn.exceptions import ConvergenceWarning
 
 from skmixture._data.rows import canonical_rows
 from skmixture._data.validate import MAX_INDEX, check_number, make_generator
 from skmixture._inspect.likeness import directions_of, pair_up
-from skmixture._inspect.reading import read_input, word_names
+from skmixture._inspect.reading import fit_again, read_input, word_names
 
 
 def topic_stability(
@@ -60,25 +57,16 @@ def topic_stability(
     if len(rows) < 2:
         raise ValueError(f"X has {len(rows)} non-empty rows, too few to halve.")
     rng, own = make_generator(random_state), directions_of(fitted)
-    refit, total = clone(fitted), np.zeros(len(own))
+    total = np.zeros(len(own))
     for resample in range(n_resamples):
         # Both halves of each split are used, so every row counts equally often.
         rows = rows[::-1] if resample % 2 else rng.permutation(rows)
-        _set_known(
-            refit,
+        refit = fit_again(
+            fitted,
+            distinct[rows[: len(rows) // 2]],
             random_state=int(rng.integers(MAX_INDEX)),
             vocabulary=word_names(model),  # for keywords, since the rows are bare
-            verbose=0,
         )
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            refit.fit(distinct[rows[: len(rows) // 2]])
         matched, _, similarity = pair_up(own, directions_of(refit))
         total[matched] += similarity
     return total / n_resamples
-
-
-def _set_known(model: Any, **settings: Any) -> None:
-    """Set those of the parameters that the model has."""
-    model.set_params(
-        **{key: settings[key] for key in settings.keys() & model.get_params().keys()}
-    )

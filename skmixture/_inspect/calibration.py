@@ -1,0 +1,75 @@
+"""How much a fit's own bias stretches effects, by one parametric bootstrap.
+
+Smoothing and approximate inference leave fitted topics a little nearer to each other
+than the true ones. Proportions in terms of them are then stretched about their mean,
+and so is every effect.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from skmixture._data.draw import draw_documents
+from skmixture._inspect.projection import known_topics, projector
+from skmixture._inspect.reading import fit_again, in_use, topics_in_use
+
+# The relative error that is left in the stretch; benchmarks/effects.py measures it.
+STRETCH_ERROR = 0.03
+_MIN_DOCUMENTS, _MAX_DOCUMENTS, _MAX_WORDS = 1000, 20_000, 10**6
+_MIN_VOCABULARY = 2000
+
+
+def stretch_of(model: Any) -> float:
+    """Fit documents drawn from the model, and see how their proportions come back.
+
+    Other libraries' models cannot start from given topics, and get 1.
+    """
+    used = in_use(model)
+    if len(used) == 1 or not hasattr(model, "word_counts_"):
+        return 1.0
+    rng, totals = np.random.default_rng(0), model.word_counts_.sum(axis=0, dtype=float)
+    n_words = totals.sum() / model.word_size_
+    length = int(
+        np.clip(round(n_words / model.n_documents_), 2, _MAX_WORDS // _MIN_DOCUMENTS)
+    )
+    most = min(_MAX_DOCUMENTS, _MAX_WORDS // length)
+    n_documents = int(np.clip(model.n_documents_, _MIN_DOCUMENTS, most))
+    # A smaller corpus gets a smaller vocabulary, so that each word is seen as often.
+    words = np.argsort(-totals, kind="stable")[: np.count_nonzero(totals)]
+    step = min(
+        n_words / (n_documents * length),
+        len(words) / max(_MIN_VOCABULARY, 20 * len(used)),
+    )
+    topics, overall = topics_in_use(model)
+    words = words[np.arange(0, len(words), max(step, 1)).astype(int)]
+    topics = topics[:, words] / topics[:, words].sum(axis=1, keepdims=True)
+
+    if hasattr(model, "concentration_"):
+        proportions = rng.dirichlet(model.concentration_[used], n_documents)
+    else:
+        weights = model.weights_[used]
+        proportions = rng.multinomial(1, weights / weights.sum(), n_documents) * 1.0
+    sizes = sparse.coo_array(rng.multinomial(length, proportions))
+    counts = draw_documents(sizes, topics.__getitem__, len(words), rng)
+    refit = fit_again(
+        model,
+        counts,
+        n_components=len(used),
+        init=topics,
+        prune=False,
+        keywords=None,
+        vocabulary=None,
+        random_state=0,
+    )
+    proportions -= proportions.mean(axis=0)
+    contrasts = (counts.T @ proportions).T
+    kept = in_use(refit)
+    by_fit = np.diag(contrasts[kept] @ projector(*known_topics(refit)))
+    # The same words through the true topics, so that their noise cancels.
+    by_truth = np.diag(contrasts @ projector(topics, overall[words]))[kept]
+    # A median, since a faint topic may be lost or doubled in the fit.
+    sizes = np.maximum(by_truth, 1e-300)
+    stretch = np.quantile(by_fit / sizes, 0.5, weights=sizes, method="inverted_cdf")
+    # Topics that trade words with each other read as a stretch under 1, but are noise.
+    return max(float(stretch), 1.0)
