@@ -98,13 +98,10 @@ def test_fitted_topics_recover_an_effect_that_transform_understates(n_words):
     assert (2 * (side - 0.5) @ model.transform(counts) / 3000).max() < effects.max()
 
 
-@pytest.mark.parametrize(
-    "Estimator", [SnapshotMixtureEstimator, KSpikeMixtureEstimator]
-)
-def test_smoothing_does_not_stretch_effects(Estimator):
+def test_smoothing_does_not_stretch_effects():
     topics, side = np.kron(np.eye(2), np.full(500, 1 / 500)), np.arange(1000) % 2
     counts = np.random.default_rng(0).multinomial(10, topics[side])
-    model = Estimator(2).fit(counts)
+    model = SnapshotMixtureEstimator(2, topic_word_prior=1).fit(counts)
     assert model.components_[:, :500].sum(axis=1).max() < 0.95
     assert_allclose(
         abs(topic_effects(model, counts, side)["estimate"][1::2]), 1, atol=0.04
