@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 from scipy.spatial.distance import cdist
+from scipy.special import logsumexp
 
 from skmixture._data.products import log_likelihoods
 from skmixture._data.rows import log_orderings, row_sums
 from skmixture._data.thinning import halve
 from skmixture._data.validate import check_number, make_generator
-from skmixture._inspect.reading import proportions_of, read_input, topics_in_use
+from skmixture._inspect.reading import in_use, proportions_of, read_input, topics_in_use
 from skmixture._inspect.words import mean_npmi
 from skmixture._mixing.measure import MixingMeasure
 
@@ -214,8 +215,13 @@ def novelty(model: Any, X: Any) -> np.ndarray:
             f"{type(model).__name__} has no score_samples, so it cannot judge single "
             "rows. Pass a KSpikeMixtureEstimator or a SnapshotMixtureEstimator."
         )
-    _, overall = topics_in_use(model)
+    topics, overall = topics_in_use(model)
     by_source = counts @ np.log((overall + 1 / len(overall)) / 2)
-    by_model = model.score_samples(rows) - log_orderings(counts)
+    if hasattr(model, "predict_proba"):
+        # Clusters' own scores reward a row for repeating its words, whatever they are.
+        joint = counts @ np.log(topics).T + np.log(model.weights_[in_use(model)])
+        by_model = logsumexp(joint, axis=1)
+    else:
+        by_model = model.score_samples(rows) - log_orderings(counts)
     lengths = row_sums(counts)
     return np.divide(by_source - by_model, lengths, out=lengths, where=lengths > 0)

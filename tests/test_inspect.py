@@ -170,6 +170,18 @@ def test_novelty_finds_a_new_subject_whatever_the_length(Estimator):
     assert novelty(model, np.zeros((1, 500))) == 0
 
 
+def test_repeating_its_words_does_not_make_a_row_familiar():
+    topics, rng = make_topics(4, 300), np.random.default_rng(0)
+    bursty = rng.multinomial(
+        40, [rng.dirichlet(30 * topics[i % 3]) for i in range(600)]
+    )
+    model = KSpikeMixtureEstimator(3).fit(bursty)
+    stranger = make_documents(MixingMeasure(topics[3:]), 50, 5)
+    assert (
+        np.median(novelty(model, 8 * stranger)) > 0 > np.median(novelty(model, bursty))
+    )
+
+
 @BOTH
 def test_a_pipeline_reads_as_its_last_step_does(Estimator, blocks):
     texts = [
