@@ -120,15 +120,18 @@ def log_likelihood(tallies: Tallies, best: np.ndarray, betas: Betas) -> Derivati
         tallies.heads, tallies.tails, betas.log_odds[:, None], betas.log_sizes[:, None]
     )
     terms[0] -= best
-    return mix_terms(terms, betas.weights, tallies.weights)
+    return mix_terms(terms, betas.weights[:, None], tallies.weights)
 
 
 def mix_terms(
     terms: np.ndarray, weights: np.ndarray, row_weights: np.ndarray
 ) -> Derivatives:
-    """Turn the components' `beta_binomial_terms` into those of their mixture."""
+    """Turn the components' `beta_binomial_terms` into those of their mixture.
+
+    `weights` is components x 1, or components x coins. `terms` is overwritten.
+    """
     n_betas = len(weights)
-    logs = terms[0] + np.log(weights + 1e-300)[:, None]
+    logs = terms[0] + np.log(weights + 1e-300)
     top = logs.max(axis=0)
     responsibilities = np.exp(logs - top)
     density = responsibilities.sum(axis=0)
@@ -145,10 +148,11 @@ def mix_terms(
     each = np.arange(n_betas)
     hessian.reshape(3, n_betas, 3, n_betas)[:, each, :, each] += own[:, :, :3]
     # The weights are a softmax, whose normaliser every coin pays for.
-    n_coins = row_weights.sum()
-    gradient[:n_betas] -= n_coins * weights
-    hessian[:n_betas, :n_betas] += n_coins * weights[:, None] * weights
-    hessian[each, each] -= n_coins * weights
+    weighted = weights * (row_weights if weights.shape[1] > 1 else row_weights.sum())
+    totals = weighted.sum(axis=1)
+    gradient[:n_betas] -= totals
+    hessian[:n_betas, :n_betas] += weighted @ weights.T
+    hessian[each, each] -= totals
     return value, gradient, hessian
 
 
@@ -214,6 +218,14 @@ def _log_rising(
 
 
 @kernel
+def _log_ratio(a: float, b: float, h: float, t: float) -> float:
+    """Return the log-likelihood less the heads' `_log_rising`, for very many tails."""
+    before = _log_rising(b, _stirling_remainders(b), a)[0]
+    after = _log_rising(b + t, _stirling_remainders(b + t), a + h)[0]
+    return before - after - a * math.log1p(t / b) + h * math.log(a / (b + t))
+
+
+@kernel
 def _fill_terms(
     heads: np.ndarray,
     tails: np.ndarray,
@@ -241,6 +253,8 @@ def _fill_terms(
             else:
                 a, b, both = (0.0, h, 0.0), (0.0, t, 0.0), (0.0, h + t, 0.0)
             terms[0, j, i] = h * log_p + t * log_q + a[0] + b[0] - both[0]
+            if t > max(1e9, 1e3 * (size * p + h)):  # that difference lost its digits
+                terms[0, j, i] = a[0] + _log_ratio(size * p, size * q, h, t)
             terms[1, j, i] = q * a[1] - p * b[1]
             terms[2, j, i] = a[1] + b[1] - both[1]
             terms[3, j, i] = q * q * a[2] + p * p * b[2] - p * q * (a[1] + b[1])

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, log_expit, logsumexp, softmax
+from scipy.special import expit, log_expit, log_softmax, logsumexp
 
 from skmixture._core.persist import Value
 from skmixture._core.threads import ThreadMap
 from skmixture._rates.betas import Betas, beta_binomial_terms, log_pq
 from skmixture._rates.conjugate import BetaMixtures
 from skmixture._rates.covariates import Groups, Smooth
-from skmixture._rates.laplace import N_DRAWS, draw_betas
+from skmixture._rates.laplace import N_DRAWS, draw_normal
 from skmixture._rates.posterior import CLEARLY, Posterior
 from skmixture._rates.prior import Prior, background_weight, cell_masses
 from skmixture._rates.regression import Located, log_spreads
@@ -24,25 +24,31 @@ _MOST_LEVERAGE = 0.5
 _RUN = 16384
 
 
-def place(shape: Betas, rows: Located) -> tuple[np.ndarray, np.ndarray]:
-    """Return the log-odds and c of each component of `shape`, for each row.
+def place(shape: np.ndarray, rows: Located) -> tuple[np.ndarray, ...]:
+    """Return each component's log weight, log-odds and c, for each row.
 
-    A shape's `log_odds` are offsets in units of the row's root c, and its `log_sizes`
-    are logs of what c is divided by. The rows' `variances` widen every component.
+    `shape` is 1 or 2 x 3 x components: three fields, then any slopes of theirs in the
+    rows' trends. The fields are a log weight, an offset in units of the row's root c,
+    and the log of what c is divided by. The rows' `variances` widen every component.
     """
-    p, blur = expit(rows.log_odds), rows.variances
-    # A blur of the log-odds moves their mean rate towards one half.
-    centres = rows.log_odds + (0.5 - p) * blur / (1 + 2 * blur * p * (1 - p))
-    log_odds = centres + shape.log_odds[:, None] * np.exp(rows.log_spreads / 2)
-    spreads = np.exp(rows.log_spreads - shape.log_sizes[:, None]) + blur
-    return np.clip(log_odds, -100, 100), spreads
+    logs, offsets, narrowing = shape[0, :, :, None] + sum(
+        slopes[:, :, None] * rows.trends for slopes in shape[1:]
+    )
+    log_odds = rows.log_odds + offsets * np.exp(rows.log_spreads / 2)
+    spreads = np.exp(np.clip(rows.log_spreads - narrowing, -40, 10)) + rows.variances
+    return log_softmax(logs, axis=0), np.clip(log_odds, -100, 100), spreads
 
 
-def over_rows(shape: Betas, rows: Located) -> Betas:
+def mean_log_odds(log_odds: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    """Return, roughly, the log-odds of the mean rate if the log-odds are normal."""
+    p = expit(log_odds)
+    return log_odds + (0.5 - p) * variances / (1 + 2 * variances * p * (1 - p))
+
+
+def over_rows(shape: np.ndarray, rows: Located) -> Betas:
     """Return the mean of some rows' priors."""
-    log_odds, spreads = map(np.ravel, place(shape, rows))
-    log_weights = np.repeat(shape.log_weights, len(rows.log_odds))
-    return Betas(log_weights, log_odds, -np.log(spreads) - log_pq(log_odds))
+    logs, log_odds, spreads = map(np.ravel, np.broadcast_arrays(*place(shape, rows)))
+    return Betas(logs, log_odds, -np.log(spreads) - log_pq(log_odds))
 
 
 def design_matrix(
@@ -68,6 +74,7 @@ class _Update(NamedTuple):
     """
 
     mixtures: BetaMixtures
+    log_evidence: np.ndarray
     log_evidences: np.ndarray
     lowest_centres: np.ndarray
     loadings: np.ndarray
@@ -87,7 +94,7 @@ class ConditionalPrior(Value):
     location, root, spread : ndarray
         The coefficients of the log-odds, a root of their covariance, those of log c.
     shape, shape_root : ndarray
-        The three fields of a `Betas` for `place`, and a root of their covariance.
+        As `place` takes it, and a root of the covariance of its entries.
     typical : ndarray
         The fields of `Located` for some rows that stand for all.
     estimate : ndarray
@@ -113,7 +120,7 @@ class ConditionalPrior(Value):
 
     def members(self, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the weights of plausible priors, and their masses between `edges`."""
-        shapes = draw_betas(Betas(*self.shape), self.shape_root, N_DRAWS // 2)
+        shapes = draw_normal(self.shape, self.shape_root, N_DRAWS // 2)
         fine, rows = np.r_[0, self.marginal.right], Located(*self.typical)
         below = [cell_masses([over_rows(s, rows)], fine).cumsum() for s in shapes]
         masses = [np.diff(np.interp(edges, fine, np.r_[0, each])) for each in below]
@@ -125,10 +132,10 @@ class ConditionalPrior(Value):
         def evaluate(first: int) -> np.ndarray:
             part = table.take(slice(first, first + _RUN))
             rows, _, loadings, own = self._locate(part)
-            evidences = self._evidences(part, rows, own + np.sum(loadings**2, axis=1))[
-                2
-            ]
-            return logsumexp(evidences + np.log(self._weights)[:, None], axis=0)
+            logs, _, _, evidences = self._components(
+                part, rows, own + np.sum(loadings**2, 1)
+            )
+            return logsumexp(logs + evidences, axis=0)
 
         return np.concatenate(thread_map(evaluate, range(0, len(table.heads), _RUN)))
 
@@ -158,13 +165,11 @@ class ConditionalPrior(Value):
     ) -> np.ndarray:
         update, fields = self._update(table), np.zeros((6, len(thresholds)))
         mixtures = update.mixtures
-        fields[1] = mixtures.means
+        fields[:2] = update.log_evidence, mixtures.means
         if outside:
             ends = [mixtures.quantile(p) for p in (outside, 1 - outside)]
             fields[2:4] = np.arctan(np.exp(np.sort(ends, axis=0) / 2))
         if (is_open := thresholds < RIGHT_ANGLE).any():
-            logs = update.log_evidences + np.log(self._weights)[:, None]
-            fields[0] = logsumexp(logs, axis=0)
             log_odds = 2 * np.log(np.tan(thresholds) + 1e-300)
             fields[4] = is_open * np.clip(1 - mixtures.below(log_odds)[0], 0, 1)
             at_threshold = table.heads * log_expit(log_odds)
@@ -172,7 +177,7 @@ class ConditionalPrior(Value):
             fits = np.exp(np.minimum(at_threshold - update.log_evidences, 0))
             is_near = update.lowest_centres <= log_odds
             # A width known to no better than a third may be none: that is a spike.
-            is_spike = np.r_[self._errors[2] > 1 / 3, False]
+            is_spike = np.r_[self._errors[0, 2] > 1 / 3, False]
             fields[5] = is_spike @ (mixtures.weights * is_near * fits)
         return fields
 
@@ -212,19 +217,14 @@ class ConditionalPrior(Value):
 
     def draw_unseen(self, table: Table, rng: np.random.Generator) -> np.ndarray:
         """Draw a bias for each row from its prior; its heads are ignored."""
-        log_odds, spreads = place(Betas(*self.shape), self._locate(table)[0])
-        weights = np.broadcast_to(Betas(*self.shape).weights[:, None], spreads.shape)
+        logs, log_odds, spreads = place(self.shape, self._locate(table)[0])
+        weights = np.broadcast_to(np.exp(logs), spreads.shape)
         shapes = 1 / (spreads * expit([-log_odds, log_odds]))
         return BetaMixtures(weights, *shapes).draw(1, rng)[:, 0]
 
     @property
-    def _weights(self) -> np.ndarray:
-        vague = background_weight(self.n_coins)
-        return np.r_[(1 - vague) * Betas(*self.shape).weights, vague]
-
-    @property
     def _errors(self) -> np.ndarray:
-        return np.linalg.norm(self.shape_root, axis=1).reshape(3, -1)
+        return np.linalg.norm(self.shape_root, axis=1).reshape(self.shape.shape)
 
     def _locate(
         self, table: Table
@@ -237,36 +237,40 @@ class ConditionalPrior(Value):
         numbers, labels = split_kinds(table, self.by_trials)
         design = design_matrix(self.smooths, numbers, len(table.heads))
         log_odds, logs = design @ self.location, log_spreads(design, self.spread)
+        trends = log_odds - self.location[0]
         alone = np.sum((design @ self.root) ** 2, axis=1)
         unknown, own, first = np.zeros(len(design)), np.zeros(len(design)), 1
-        for smooth, values in zip(self.smooths, numbers, strict=True):
+        drift = np.zeros(len(design))
+        for smooth, values in zip(
+            self.smooths, numbers[: self.is_group.count(False)], strict=False
+        ):
             coefficients = self.location[first : first + len(smooth.means)]
             first += len(coefficients)
             # Beyond its range, an effect may go on changing as it did within it.
             if (beyond := smooth.overshoot(values)).any():
                 change = np.ptp(smooth.basis(smooth.quantiles) @ coefficients)
-                logs = np.logaddexp(logs, 2 * np.log(change * np.tanh(beyond) + 1e-300))
+                drift += np.tanh(change * beyond) ** 2
         for groups, column in zip(self.groups, labels, strict=True):
             places, is_known = groups.find(column)
             log_odds += is_known * groups.effects[places]
             design -= is_known[:, None] * groups.loadings[places]
             own += is_known * groups.variances[places]
             unknown += ~is_known * groups.variance
-        return Located(log_odds, logs, unknown), alone, design @ self.root, own
+        rows = Located(mean_log_odds(log_odds, unknown), logs, unknown + drift, trends)
+        return rows, alone, design @ self.root, own
 
-    def _evidences(
+    def _components(
         self, table: Table, rows: Located, blur: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return each component's log-odds, c, and log-likelihood when blurred."""
-        log_odds, spreads = place(Betas(*self.shape), rows)
+    ) -> tuple[np.ndarray, ...]:
+        """Add the background to `place`; append the log-likelihoods, when blurred."""
+        logs, log_odds, spreads = place(self.shape, rows)
+        vague = background_weight(self.n_coins)
+        logs = np.vstack([logs + np.log1p(-vague), 0 * logs[0] + np.log(vague)])
         log_odds = np.vstack([log_odds, np.clip(rows.log_odds, -100, 100)])
         spreads = np.vstack([spreads, np.full(len(table.heads), _VAGUE)])
         log_sizes = -np.log(spreads + blur) - log_pq(log_odds)
-        return (
-            log_odds,
-            spreads,
-            beta_binomial_terms(*table[:2], log_odds, log_sizes)[0],
-        )
+        evidences = beta_binomial_terms(*table[:2], log_odds, log_sizes)[0]
+        return logs, log_odds, spreads, evidences
 
     def _update(self, table: Table) -> _Update:
         """Average each row's posterior over the errors of its prior's place.
@@ -287,11 +291,15 @@ class ConditionalPrior(Value):
         moved = rows._replace(log_odds=rows.log_odds - cavity * scores)
 
         # With one component, the error of its offset is that of the intercept.
-        offsets = self._errors[1, :, None] ** 2 * np.exp(rows.log_spreads)
+        offsets = self._errors[0, 1, :, None] ** 2 * np.exp(rows.log_spreads)
         offsets = np.vstack([offsets * (len(offsets) > 1), 0 * alone])
         left = errors - absorbed + offsets
-        log_odds, spreads, evidences = self._evidences(table, moved, cavity + left)
-        weights = softmax(evidences + np.log(self._weights)[:, None], axis=0)
+        logs, log_odds, spreads, evidences = self._components(
+            table, moved, cavity + left
+        )
+        top = np.max(logs + evidences, axis=0)
+        weights = np.exp(logs + evidences - top)
+        weights /= (totals := weights.sum(axis=0))
         spreads += cavity
         a, b = 1 / (spreads * expit([-log_odds, log_odds]))
         posterior = 1 / (a + heads) + 1 / (b + tails)
@@ -299,6 +307,7 @@ class ConditionalPrior(Value):
         kept = posterior / (posterior + pull**2 * left)
         return _Update(
             BetaMixtures(weights, kept * (a + heads), kept * (b + tails)),
+            top + np.log(totals),
             evidences,
             log_odds + cavity * scores - CLEARLY * np.sqrt(alone + offsets),
             loadings,

@@ -6,9 +6,11 @@ from typing import Self
 
 import numpy as np
 from scipy.interpolate import BSpline
+from scipy.special import ndtri
 
 from skmixture._core.persist import Value
 from skmixture._rates.table import Labels
+from skmixture._rates.tallies import spread_rows
 
 _N_SPLINES = 10
 
@@ -17,24 +19,27 @@ _N_SPLINES = 10
 class Smooth(Value):
     """A line plus a P-spline (Eilers and Marx 1996), constant beyond its `quantiles`.
 
-    Knots are even in the mean of a value and its rank, so that they serve both the
-    bulk of a skewed column and its tail.
+    Knots are even in the mean of a value and its normal score, so that they serve
+    both the bulk of a skewed column and its tail.
     """
 
     quantiles: np.ndarray
+    places: np.ndarray
     scale: float
     means: np.ndarray
 
     @classmethod
     def of(cls, values: np.ndarray, weights: np.ndarray) -> Self:
-        order = np.argsort(values, kind="stable")
-        below = np.cumsum(weights[order])
-        ranks = np.searchsorted(below, np.linspace(0, below[-1], 257)[:-1])
-        sample = values[order[ranks]]
-        quantiles = np.unique(np.r_[sample[::8], values.max()])
+        distinct, owners = np.unique(values, return_inverse=True)
+        masses = np.bincount(owners, weights) / weights.sum()
+        scores = ndtri(np.clip(np.cumsum(masses) - masses / 2, 1e-9, 1 - 1e-9))
+        steps = np.linspace(scores[0], scores[-1], 4 * _N_SPLINES)
+        kept = np.unique(np.searchsorted(scores[:-1], steps))
+        places = np.mean([(x - x[0]) / (np.ptp(x) or 1) for x in (distinct, scores)], 0)
+        sample = distinct[spread_rows(masses, 256, distinct)]
         mean = np.average(values, weights=weights)
         scale = np.sqrt(np.average((values - mean) ** 2, weights=weights))
-        smooth = cls(quantiles, float(scale), np.zeros(1))
+        smooth = cls(distinct[kept], places[kept], float(scale), np.zeros(1))
         return replace(smooth, means=smooth.basis(sample).mean(axis=0))
 
     def basis(self, values: np.ndarray) -> np.ndarray:
@@ -46,8 +51,7 @@ class Smooth(Value):
             np.clip(values, known[0], known[-1])[:, None] - known[0]
         ) / self.scale
         if len(known) > 2:
-            places = np.linspace(0, 1, len(known)) + (known - known[0]) / np.ptp(known)
-            bends = _bends()(np.interp(values, known, places / 2))
+            bends = _bends()(np.interp(values, known, self.places))
             columns = np.hstack([columns, bends])
         return columns - self.means
 

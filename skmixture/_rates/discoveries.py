@@ -3,8 +3,8 @@
 The prior was fitted without the thresholds. It may blur a spike that lies exactly at
 one, and it misses rows that share no rate but each equal their own control's. So it is
 one component of a mixture whose others are anchored at each row's threshold: a point
-mass, and uniform slabs to either side (adaptive shrinkage: Stephens 2017). The weights
-are fitted to the rows among which the choice is made.
+mass, and uniform slabs to either side (after adaptive shrinkage: Stephens 2017). The
+weights are fitted to the rows among which the choice is made.
 """
 
 import numpy as np
@@ -40,23 +40,28 @@ def anchored_tails(
     table: Table, thresholds: np.ndarray, found: Posterior, n_fitted: float
 ) -> np.ndarray:
     """Return each row's probability of being above its threshold, an angle."""
+    if found.null.min() > 0.5:  # likelier than not, no row is above at all
+        return np.zeros(len(found.null))
     heads, tails, _ = table
     best, n_rows = best_log_likelihood(heads, tails), len(heads)
     log_p, log_q = log_probabilities(thresholds)
-    logs = np.array([heads * log_p + tails * log_q, found.log_evidence]) - best
+    logs = np.minimum([heads * log_p + tails * log_q, found.log_evidence] - best, 0)
     widths = 0.5 / np.sqrt(heads + tails + 1e-6)
     effects = np.arctan2(np.sqrt(heads), np.sqrt(tails)) - thresholds
     # The signed root of the deviance is close to normal even for small counts.
     reach = 2 * np.abs(effects) / widths
-    z = np.sign(effects) * np.minimum(np.sqrt(np.maximum(-2 * logs[0], 0)), reach)
+    z = np.sign(effects) * np.minimum(np.sqrt(-2 * logs[0]), reach)
     shortest = min(np.median(widths), RIGHT_ANGLE)
     n_slabs = int(2 * np.log2(1 + 2 * np.abs(z * widths).max() / shortest)) + 1
     slabs = shortest * 2 ** (np.arange(n_slabs) / 2)
+    # Far slabs start half way out, or large effects would vouch for small ones.
+    gaps = 0.5 * (slabs > 2.5 * shortest)
 
     def likelihood(rows: np.ndarray | slice) -> np.ndarray:
         """Return the columns: the threshold, the prior, slabs above, slabs below."""
         spans, at = slabs / widths[rows, None], z[rows, None]
-        sides = [(ndtr(spans - x) - ndtr(-x)) / spans for x in (at, -at)]
+        sides = [ndtr(spans - x) - ndtr(gaps * spans - x) for x in (at, -at)]
+        sides = [side / (spans - gaps * spans) for side in sides]
         columns = np.exp(logs[:, rows].T), np.sqrt(2 * np.pi) * np.hstack(sides)
         return np.hstack(columns) + 1e-100
 

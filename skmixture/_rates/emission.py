@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
-from scipy.special import betaln, gammaln
+from scipy.special import gammaln
 
 from skmixture._core.persist import Value
 from skmixture._data.draw import draw_documents
@@ -128,9 +128,13 @@ class Poisson(Value):
         return table.tails / self.unit
 
     def log_coefficients(self, table: Table) -> np.ndarray:
-        some = table.heads > 0
-        events, tails = np.where(some, table[:2], 1)
-        return np.where(some, -np.log(events) - betaln(events, tails), 0)
+        events, tails = table.heads, np.maximum(table.tails, 1e-300)
+        # A difference of log-gammas would lose every digit to the many tails.
+        many = np.maximum(tails, 1e4)
+        rising = (many + events - 0.5) * np.log1p(events / many)
+        rising += events * (np.log(many) - 1)
+        direct = gammaln(tails + events) - gammaln(tails)
+        return np.where(tails > 1e4, rising, direct) - gammaln(events + 1)
 
     def blank(self, lengths: np.ndarray) -> Table:
         return Table(np.zeros(len(lengths)), lengths * self.unit)

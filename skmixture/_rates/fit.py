@@ -33,7 +33,7 @@ from skmixture._rates.select import (
 from skmixture._rates.shape import ConditionalFit, fit_conditional, follows_trials
 from skmixture._rates.shared import SharedPrior
 from skmixture._rates.table import Table, canonical_table, tally_table
-from skmixture._rates.tallies import Tallies, best_log_likelihood, pool
+from skmixture._rates.tallies import Tallies, best_log_likelihood, pool_by_totals
 
 
 class Options(NamedTuple):
@@ -77,7 +77,7 @@ def fit_coins(
         options.by_trials and options.is_searched and follows_trials(tallies, pooled)
     ):
         return _fit_shared(emission, tallies, options)
-    heads, tails, weights = pool(tallies, keep_totals=True)
+    heads, tails, weights = pool_by_totals(tallies)
     found = fit_conditional(Table(heads, tails), weights, *settings)
     # Shifting and scaling a few Betas may still do worse than one prior of free shape.
     heads, tails, weights = found.judged
@@ -118,7 +118,7 @@ def fit_documents(
 
 def _conditional_model(emission: Binomial | Poisson, found: ConditionalFit) -> Rates:
     prior = found.prior
-    family = "beta" if prior.shape.shape[1] == 1 else "bumps"
+    family = "beta" if prior.shape.shape[2] == 1 else "bumps"
     return Rates(emission, prior, prior.n_coins, family, None, *found[3:])
 
 

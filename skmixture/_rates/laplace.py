@@ -47,7 +47,7 @@ def draw_ensemble(
             draws = _draw_splines(shape, n_pairs)
         else:
             mode, root = _posterior_mode(tallies, shape, tied, max_iter)
-            draws = draw_betas(mode, root, n_pairs)
+            draws = [Betas(*x) for x in draw_normal(np.array(mode), root, n_pairs)]
             if shape.is_spike.any():
                 members.append((EXACT * weight, shape))
                 weight *= 1 - EXACT
@@ -80,7 +80,7 @@ def covariance_root(hessian: np.ndarray) -> np.ndarray:
 
 
 @cache
-def normal_points(n_dimensions: int, n_pairs: int) -> np.ndarray:
+def _normal_points(n_dimensions: int, n_pairs: int) -> np.ndarray:
     """Return a fixed Latin hypercube of opposite pairs, with unit variances."""
     steps = ndtri(0.5 + (np.arange(n_pairs) + 0.5) / (2 * n_pairs))
     rng = np.random.default_rng(0)
@@ -89,15 +89,16 @@ def normal_points(n_dimensions: int, n_pairs: int) -> np.ndarray:
     return np.hstack([points, -points])
 
 
-def draw_betas(mode: Betas, root: np.ndarray, n_pairs: int) -> list[Betas]:
-    """Draw around a mode, given the root of the covariance of its 3k fields."""
-    points = np.concatenate(mode) + (root @ normal_points(root.shape[1], n_pairs)).T
-    return [Betas(*point.reshape(3, -1)) for point in points]
+def draw_normal(mode: np.ndarray, root: np.ndarray, n_pairs: int) -> np.ndarray:
+    """Draw arrays like `mode`, given a root of the covariance of its entries."""
+    return mode + (root @ _normal_points(root.shape[1], n_pairs)).T.reshape(
+        -1, *mode.shape
+    )
 
 
 def _draw_splines(fit: SplineFit, n_pairs: int) -> list[Prior]:
-    root = covariance_root(fit.hessian)
-    changes = (fit.features @ root @ normal_points(len(root), n_pairs)).T
+    root = fit.features @ covariance_root(fit.hessian)
+    changes = draw_normal(np.zeros(len(root)), root, n_pairs)
     changes -= changes @ fit.prior.masses[:, None]
     # Like exp near 0, but bounded: the data do forbid mass where there is none.
     masses = fit.prior.masses * expit(2 * changes) + 1e-300

@@ -27,11 +27,15 @@ _RUN = 16384
 
 
 class Located(NamedTuple):
-    """Priors of rows: mean log-odds, log(c), and the variance of the first's error."""
+    """Priors of rows: mean log-odds, log(c), and the variance of the first's error.
+
+    `trends` is the part of the log-odds that is due to the smooth terms.
+    """
 
     log_odds: np.ndarray
     log_spreads: np.ndarray
     variances: np.ndarray
+    trends: np.ndarray
 
     def take(self, rows: np.ndarray) -> "Located":
         return Located(*(field[rows] for field in self))
@@ -40,7 +44,7 @@ class Located(NamedTuple):
 class RegressionFit(NamedTuple):
     """Coefficients, with the root of the covariance of `location`.
 
-    `left_out` has the prior that each row would get from the others, and
+    `fitted` has each row's prior, `left_out` that which the other rows would give it.
     `n_parameters` is the effective number of coefficients beyond the intercepts.
     """
 
@@ -48,6 +52,7 @@ class RegressionFit(NamedTuple):
     root: np.ndarray
     spread: np.ndarray
     groups: tuple[Groups, ...]
+    fitted: Located
     left_out: Located
     n_parameters: float
     n_iter: int
@@ -75,6 +80,8 @@ def fit_regression(
     is_bend = ~np.isin(np.arange(len(terms)), [0, *lines])
     variances = np.r_[_FLAT, np.where(is_bend, 0.01, _SLOPE)[1:]]
     spread_variances = np.r_[_FLAT, np.where(is_bend, 0.01, 0.1)[1:]]
+    # Few trials cannot tell a small spread from none, and would let it sink freely.
+    most_by_spread = np.where(is_bend, 0.1, 1.0)
     system = _Effects(design, labels)
     log_variances = np.full(len(labels), -1.0)
     point, spread = np.zeros(system.size), np.zeros(len(terms))
@@ -100,11 +107,12 @@ def fit_regression(
         gradient = system.gather(weights * scores) - point / priors
         solved = system.solve(weights * information, 1 / priors, gradient)
         leverage = np.minimum(solved.row_variances * information, 1)
-        gain = solved.step @ gradient
+        gain = paces[0].gain * solved.step @ gradient
         point = point + paces[0].limit(solved.step, system.apply(solved.step))
 
         # Fitted means take up a part of the spread, which the leverage restores.
         by_spread = leverage * reliability * expit(log_sizes) / 2 - by_size
+        by_spread *= logs == design @ spread
         gradient = (weights * by_spread) @ design - spread / spread_variances
         curvature = _gram(design, weights * (reliability * (1 - leverage)) ** 2 / 2)
         curvature += np.diag(1 / spread_variances)
@@ -112,19 +120,20 @@ def fit_regression(
         curvature[0, 0] += 1
         covariance = np.linalg.inv(curvature)
         step = covariance @ gradient
-        gain += step @ gradient
+        gain += paces[1].gain * step @ gradient
         spread = spread + paces[1].limit(step, design @ step)
 
         used = 1 - solved.variances / priors
         used_by_spread = 1 - np.diag(covariance) / spread_variances
         updated = _term_variances(terms, point[: len(terms)], used[: len(terms)])
         variances = np.where(is_bend, updated, variances)
-        spread_variances[1:] = _term_variances(terms, spread, used_by_spread)[1:]
+        updated = _term_variances(terms, spread, used_by_spread)
+        spread_variances[1:] = np.minimum(updated, most_by_spread)[1:]
         levels = slice(len(terms), None)
         gradient = system.by_column((point**2 / priors - used)[levels]) / 2
         gradient += log_variance_prior(log_variances)[1]
         step = gradient / (system.by_column(used[levels] ** 2) / 2 + 1)
-        gain += step @ gradient
+        gain += paces[2].gain * step @ gradient
         log_variances = log_variances + paces[2].limit(step, step)
         if gain < tol:
             break
@@ -132,12 +141,14 @@ def fit_regression(
     # Without a row's own pull, its prior is at most as vague as for unseen groups.
     most = solved.row_variances + np.exp(log_variances).sum()
     cavity = np.minimum(solved.row_variances / (1 - leverage + 1e-12), most)
+    trends = design[:, 1:] @ point[1 : len(terms)]
     return RegressionFit(
         point[: len(terms)],
         solved.root,
         spread,
         system.groups(point, solved, np.exp(log_variances)),
-        Located(log_odds - cavity * scores, logs, cavity),
+        Located(log_odds, logs, system.indicators @ (1 / solved.diagonal), trends),
+        Located(log_odds - cavity * scores, logs, cavity, trends),
         used[1 : len(terms)].sum() + used_by_spread[1:].sum(),
         n_iter,
         gain < tol,
@@ -164,11 +175,12 @@ class _Pace:
     """Shortens steps that are long or undo the last, as Fisher scoring's may be."""
 
     def __init__(self) -> None:
-        self.gain, self.last = 1.0, np.zeros(1)
+        self.gain, self.most, self.last = 1.0, 1.0, np.zeros(1)
 
     def limit(self, step: np.ndarray, change: np.ndarray) -> np.ndarray:
         undoes = np.sum(change * self.last) < -0.5 * np.sum(self.last**2)
-        self.gain = self.gain / 2 if undoes else min(1.0, 1.25 * self.gain)
+        self.most *= 0.9 if undoes else 1
+        self.gain = self.gain / 2 if undoes else min(self.most, 1.25 * self.gain)
         self.last = change
         return step * self.gain / max(1, np.abs(change).max(initial=0) / _LONGEST_STEP)
 

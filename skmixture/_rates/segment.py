@@ -5,6 +5,7 @@ document is then exactly binomial, and the L1 distance between two points of the
 line is twice the difference of their biases: the coin problem, with no stretch.
 """
 
+import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -17,8 +18,8 @@ from skmixture._data.rows import keep_columns, used_columns
 from skmixture._rates.prior import Prior
 from skmixture._rates.tallies import RIGHT_ANGLE, Tallies, tally, to_angle, to_bias
 
-# The share of a density that may lie beyond each end of the segment.
-_TAIL = 1e-3
+# How many of the fitted documents a density may expect beyond each end.
+_BEYOND = 0.01
 _PSEUDO_COUNT = 0.3
 _PLACES_AT_ONCE = 32
 
@@ -43,10 +44,17 @@ def find_line(corpus: Corpus, epsilon: float, rng: np.random.Generator) -> Line:
 
     It is zero, and every word is tails, if sampling error alone could explain it.
     """
-    subspace = find_subspace(corpus, 2, epsilon, rng)
+    subspace = find_subspace(corpus, 3, epsilon, rng)
     if len(subspace.values) < 2 or subspace.values[1] < subspace.noise:
         return Line(corpus.frequencies, np.zeros(len(corpus.vocabulary)))
-    first, second = subspace.vectors.T * np.sqrt(subspace.copies)
+    if len(subspace.values) > 2 and subspace.values[2] > 3 * subspace.noise:
+        warnings.warn(
+            "These rows vary in more than one direction, so a place on a segment "
+            "cannot give back their distributions. For that, as for star ratings, use "
+            "SnapshotMixtureEstimator and its inverse_transform.",
+            stacklevel=4,
+        )
+    first, second = subspace.vectors.T[:2] * np.sqrt(subspace.copies)
     direction = second * first.sum() - first * second.sum()
     # The first word that changes much is heads, as with two columns.
     sizes = np.abs(direction)
@@ -70,8 +78,8 @@ def end_biases(corpus: Corpus, line: Line, prior: Prior) -> np.ndarray:
 
     A point may leave the simplex by as much as the error of the mean.
     """
-    after = np.cumsum(prior.masses)
-    inner = prior.is_atom | ((after > _TAIL) & (after - prior.masses < 1 - _TAIL))
+    after, tail = np.cumsum(prior.masses), _BEYOND / corpus.n_documents
+    inner = prior.is_atom | ((after > tail) & (after - prior.masses < 1 - tail))
     ends = to_bias(np.array([prior.right[inner].max(), prior.left[inner].min()]))
     slack = np.sqrt(line.mean * corpus.word_size / corpus.word_counts.sum()).sum() / 2
     inside = np.full(2, np.clip(line.mean[line.is_heads].sum(), ends[1], ends[0]))

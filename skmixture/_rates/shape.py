@@ -1,28 +1,27 @@
 """Fitting a `ConditionalPrior`: a regression, then the shape of what it leaves."""
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtri, expit
+from scipy.special import chdtri, expit, softmax
 
 from skmixture._rates.betas import (
-    Betas,
     Derivatives,
     beta_binomial_terms,
-    climb,
     log_pq,
     mix_terms,
 )
 from skmixture._rates.conditional import (
     ConditionalPrior,
     design_matrix,
+    mean_log_odds,
     over_rows,
     place,
     split_kinds,
 )
 from skmixture._rates.covariates import Smooth
 from skmixture._rates.laplace import covariance_root, log_variance_prior
+from skmixture._rates.newton import maximise
 from skmixture._rates.prior import cell_edges, cell_masses
 from skmixture._rates.regression import Located, RegressionFit, fit_regression
 from skmixture._rates.select import Effort, penalty
@@ -90,7 +89,7 @@ def fit_conditional(
     with_trials = by_trials and not table.columns
     smooths, found = _regress(table, coins, with_trials, effort)
     if by_trials and table.columns:
-        log_odds, _, blur = found.left_out
+        log_odds, _, blur, _ = found.left_out
         with_trials = follows_trials(coins, expit(log_odds), blur)
         if with_trials:
             smooths, found = _regress(table, coins, True, effort)
@@ -102,11 +101,20 @@ def fit_conditional(
             rows.take(chosen),
             coins.take(chosen)._replace(weights=np.ones(size)),
         )
-    shape, root, score = _fit_shape(judged, rows, effort)
+    shape, root, score = _fit_shape(judged, rows, False, effort)
+    fitted, spread = found.fitted, found.spread
+    if smooths and _has_kinds(shape):
+        # With distinct kinds of row, one Beta's trend may be a change in their mix.
+        level = rows._replace(log_spreads=np.full(len(rows.trends), spread[0]))
+        rival = _fit_shape(judged, level, True, effort)
+        if rival[2] > score:
+            shape, root, score = rival
+            spread = np.r_[spread[0], 0 * spread[1:]]
+            fitted = fitted._replace(log_spreads=np.full(len(weights), spread[0]))
     share = judged.weights.sum() / weights.sum()
     score -= penalty(weights.sum()) * found.n_parameters * share
 
-    typical = _typical(found.left_out, weights)
+    typical = _typical(fitted, weights)
     marginal = over_rows(shape, typical)
     edges = cell_edges([(1.0, marginal)], n_cells)
     prior = ConditionalPrior(
@@ -116,8 +124,8 @@ def fit_conditional(
         found.groups,
         found.location,
         found.root,
-        found.spread,
-        np.array(shape),
+        spread,
+        shape,
         root,
         np.array(typical),
         np.array([edges[:-1], edges[1:], cell_masses([marginal], edges)[0]]),
@@ -133,12 +141,16 @@ def _regress(
     smooths = tuple(Smooth.of(values, coins.weights) for values in numbers)
     design = design_matrix(smooths, numbers, len(coins.weights))
     widths = [len(smooth.means) for smooth in smooths]
-    # A scoring step promises twice its gain, and is taken before the fit ends.
-    tol = effort.tol * 20 * max(coins.weights.sum(), 1000)
+    tol = _tolerance(coins, effort)
     found = fit_regression(coins, design, widths, labels, tol, effort.max_iter)
     if effort.verbose:
         print(f"regression, {found.n_parameters:.1f} parameters: {found.n_iter} steps")
     return smooths, found
+
+
+def _tolerance(coins: Tallies, effort: Effort) -> float:
+    """Return the nats that a last step may promise."""
+    return 20 * effort.tol * max(coins.weights.sum(), 2000)
 
 
 def _residuals(coins: Tallies, rows: Located) -> np.ndarray:
@@ -154,48 +166,58 @@ def _typical(rows: Located, weights: np.ndarray) -> Located:
     """Return equal slices of the rows by log-odds, each as one with their scatter."""
     size = 16 * _N_TYPICAL
     sample = rows.take(spread_rows(weights, size, rows.log_odds))
-    log_odds, logs, blur = np.reshape(sample, (3, _N_TYPICAL, -1))
+    log_odds, logs, blur, trends = np.reshape(sample, (4, _N_TYPICAL, -1))
+    variances = blur.mean(axis=1) + log_odds.var(axis=1)
     return Located(
-        log_odds.mean(axis=1),
+        mean_log_odds(log_odds.mean(axis=1), variances),
         np.log(np.exp(logs).mean(axis=1)),
-        blur.mean(axis=1) + log_odds.var(axis=1),
+        variances,
+        trends.mean(axis=1),
     )
 
 
+def _has_kinds(shape: np.ndarray) -> bool:
+    """Tell whether a shape varies more between its components than within them."""
+    logs, offsets, narrowing = shape[0]
+    weights = softmax(logs)
+    return weights @ (offsets - weights @ offsets) ** 2 > weights @ np.exp(-narrowing)
+
+
 def _fit_shape(
-    coins: Tallies, rows: Located, effort: Effort
-) -> tuple[Betas, np.ndarray, float]:
+    coins: Tallies, rows: Located, sloped: bool, effort: Effort
+) -> tuple[np.ndarray, np.ndarray, float]:
     """Split the heaviest Beta while that pays; add a covariance root and a score."""
-    objective = partial(log_posterior, coins, rows)
-    cost = 3 * penalty(coins.weights.sum())
-    shape = Betas(*np.zeros((3, 1)))
-    score, _, hessian = objective(shape)
-    root = np.eye(3)[:, 1:] @ covariance_root(hessian[1:, 1:])
-    for _ in range(1, _MAX_BETAS):
-        fields = np.array(shape)
-        heaviest = shape.log_weights.argmax()
-        width = np.exp(-shape.log_sizes[heaviest] / 2)
-        halves = fields[:, [heaviest]] + [
-            [-0.5, -1],
-            [0.3 * width, -0.5 * width],
-            [1, 0],
-        ]
-        start = Betas(*np.hstack([np.delete(fields, heaviest, axis=1), halves]))
+    shape = np.zeros((1 + sloped, 3, 1))
+    cost = shape.size * penalty(coins.weights.sum())
+    tol = _tolerance(coins, effort)
+
+    def objective(point: np.ndarray) -> Derivatives:
+        trial = point.reshape(len(shape), 3, -1)
+        data, prior = log_likelihood(coins, rows, trial), _log_hyperprior(rows, trial)
+        return data[0] + prior[0], data[1] + prior[1], data[2] + prior[2]
+
+    value, _, hessian = objective(shape.ravel())
+    score = value - _log_hyperprior(rows, shape)[0]
+    for n_splits in range(1, _MAX_BETAS):
+        heaviest = shape[0, 0].argmax()
+        width = np.exp(-shape[0, 2, heaviest] / 2)
+        halves = shape[:, :, [heaviest, heaviest]]
+        halves[0] += [[-0.5, -1], [0.3 * width, -0.5 * width], [1, 0]]
+        start = np.dstack([np.delete(shape, heaviest, axis=2), halves])
         # The hyperprior's own density is no evidence for or against a component.
-        needed = score + cost + _log_hyperprior(start, rows)[0]
-        split, top, free = climb(
-            objective, start, 0.1, effort.max_iter, needed=needed - cost
-        )
-        gained = top.value - _log_hyperprior(split, rows)[0]
-        if gained < score - _log_hyperprior(shape, rows)[0] + cost:
+        wanted = score + n_splits * cost + _log_hyperprior(rows, start)[0] - cost
+        top = maximise(objective, start.ravel(), tol, effort.max_iter, wanted)
+        split = top.point.reshape(start.shape)
+        gained = top.value - _log_hyperprior(rows, split)[0] - n_splits * cost
+        if gained < score:
             break
-        shape, root, score = split, free.T @ covariance_root(top.hessian), top.value
-    return shape, root, score - _log_hyperprior(shape, rows)[0]
+        shape, hessian, score = split, top.hessian, gained
+    return shape, covariance_root(hessian), score
 
 
-def log_posterior(coins: Tallies, rows: Located, shape: Betas) -> Derivatives:
-    """Return the log-posterior of a shape, and its derivatives in the 3k fields."""
-    log_odds, spreads = place(shape, rows)
+def log_likelihood(coins: Tallies, rows: Located, shape: np.ndarray) -> Derivatives:
+    """Return the log-likelihood of a shape, and its derivatives in all entries."""
+    log_weights, log_odds, spreads = place(shape, rows)
     logs = log_pq(log_odds)
     terms = beta_binomial_terms(*coins[:2], log_odds, -np.log(spreads) - logs)
     _, x, y, xx, xy, yy = terms
@@ -209,16 +231,27 @@ def log_posterior(coins: Tallies, rows: Located, shape: Betas) -> Derivatives:
         unit * own * (xy + slope * yy),
         own * (own * yy - (1 - own) * y),
     )
-    data = mix_terms(terms, shape.weights, coins.weights)
-    prior = _log_hyperprior(shape, rows)
-    return data[0] + prior[0], data[1] + prior[1], data[2] + prior[2]
+    # Derivatives in the slopes are the same sums, with rows weighed by their trends.
+    orders, weights = range(len(shape)), np.exp(log_weights)
+    values, gradients, hessians = zip(
+        *(
+            mix_terms(terms.copy(), weights, coins.weights * rows.trends**power)
+            for power in range(2 * len(shape) - 1)
+        ),
+        strict=True,
+    )
+    hessian = np.block([[hessians[i + j] for j in orders] for i in orders])
+    return values[0], np.concatenate(gradients[: len(shape)]), hessian
 
 
-def _log_hyperprior(shape: Betas, rows: Located) -> Derivatives:
-    """Be flat in the weights, the offsets and small variances."""
-    weights, k = shape.weights, len(shape.weights)
-    value, first, second = log_variance_prior(rows.log_spreads.mean() - shape.log_sizes)
-    hessian = np.diag(np.r_[-k * weights, np.zeros(k), second])
+def _log_hyperprior(rows: Located, shape: np.ndarray) -> Derivatives:
+    """Be flat in the weights, the offsets and small variances, and vague in slopes."""
+    weights, k, slopes = softmax(shape[0, 0]), shape.shape[2], shape[1:].ravel()
+    value, first, second = log_variance_prior(rows.log_spreads.mean() - shape[0, 2])
+    precision = rows.trends.var() / 4 + 1e-6
+    bends = np.concatenate([-k * weights, 0 * first, second, 0 * slopes - precision])
+    hessian = np.diag(bends)
     hessian[:k, :k] += k * weights[:, None] * weights
-    gradient = np.r_[1 - k * weights, np.zeros(k), -first]
-    return np.sum(np.log(weights + 1e-300) + value), gradient, hessian
+    gradient = np.concatenate([1 - k * weights, 0 * first, -first, -precision * slopes])
+    total = np.sum(np.log(weights + 1e-300) + value) - precision * slopes @ slopes / 2
+    return total, gradient, hessian

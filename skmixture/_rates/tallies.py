@@ -107,13 +107,12 @@ def tally(heads: np.ndarray, tails: np.ndarray, weights: np.ndarray) -> Tallies:
     return merged.take((merged.weights > 0) & (merged.totals > 0))
 
 
-def pool(tallies: Tallies, keep_totals: bool = False) -> Tallies:
+def pool(tallies: Tallies) -> Tallies:
     """Replace coins that say nearly the same thing by their average.
 
     Coins are pooled if their totals are within half an octave and their angles
     within a quarter of a standard error. If that leaves many thousands, sharp coins
-    are pooled by bins instead, which are narrowest where coins are dense. That mixes
-    their totals, so with `keep_totals` they are left as they are.
+    are pooled by bins instead, which are narrowest where coins are dense.
     """
     if len(tallies.weights) <= _FEW_ROWS:
         return tallies
@@ -123,8 +122,6 @@ def pool(tallies: Tallies, keep_totals: bool = False) -> Tallies:
     cells = np.floor(angles / cell_widths)
     _, _, groups = distinct_pairs(levels, cells)
     if groups.max() >= 2 * _FEW_ROWS:
-        if keep_totals:
-            return tallies
         # Coins that showed one side only are all in one place, and need no bins.
         inner = tallies.heads * tallies.tails > 0
         edges = _bin_edges(angles[inner], tallies.weights[inner])
@@ -150,6 +147,27 @@ def pool(tallies: Tallies, keep_totals: bool = False) -> Tallies:
     # standard error of at least three times their scatter.
     scatter = average((angles - average(angles)[groups]) ** 2)
     return Tallies(heads, tails, weights).capped(1 / (36 * scatter + 1e-200))
+
+
+def pool_by_totals(tallies: Tallies) -> Tallies:
+    """Pool coins for a regression on their totals.
+
+    All coins within a quarter of an octave get one total. If each pool kept its own
+    mean total, that would follow its rate far more closely than any coin's does.
+    """
+    if len(tallies.weights) <= _FEW_ROWS:
+        return tallies
+    _, levels = np.unique(np.floor(4 * np.log2(tallies.totals)), return_inverse=True)
+    totals = np.bincount(levels, tallies.weights * tallies.totals)
+    totals /= np.bincount(levels, tallies.weights)
+    cells = np.floor(8 * np.sqrt(totals)[levels] * tallies.angles)
+    levels, _, groups = distinct_pairs(levels.astype(float), cells)
+    weights, scale = np.bincount(groups, tallies.weights), totals[levels.astype(int)]
+    heads, tails = (
+        np.bincount(groups, tallies.weights * side / tallies.totals) * scale / weights
+        for side in tallies[:2]
+    )
+    return Tallies(heads, tails, weights)
 
 
 def spread_rows(weights: np.ndarray, size: int, keys: np.ndarray) -> np.ndarray:
