@@ -39,6 +39,10 @@ _SETTLED = 2e-3  # a change in proportions
 # Σ g² is not stored, but taken as D² (_SHARED / nonzeros + _LEAST_PURITY).
 _SHARED, _LEAST_PURITY = 4.0, 0.05
 MAX_ECHO = 5.0  # the first order holds no further
+# The first rows of a sweep's scratch table hold assignments; these follow.
+(_DOCUMENT, _ALPHA, _ECHO, _FRESH, _SUMS, _VALUES, _SCRATCH_ROWS) = range(
+    WIDTH, WIDTH + 7
+)
 
 
 class Documents(NamedTuple):
@@ -88,10 +92,38 @@ def sweep(
     """
     width = len(words.scale)
     assert documents.latest.shape == (len(rows.starts) - 1, width)
-    # Rows for `WIDTH` assignments, D + α, new counts, normalisers, values and χ.
-    scratch = padded_zeros(WIDTH + 5, width, np.float32).ravel()
+    scratch = padded_zeros(_SCRATCH_ROWS, width, np.float32).ravel()
     out = words.counts[:0] if out is None else out
     return _sweep_any_width(rows, words, documents, sweeps, out, scratch)
+
+
+@inlined
+def _prepare(
+    documents: Documents,
+    row: int,
+    echoes: tuple[float, float, float],
+    scale: np.ndarray,
+    scratch: np.ndarray,
+    width: int,
+) -> float:
+    """Write a document's D + α, α and χ, each over T + nη, and return Σα."""
+    (least, most, purity), mass = echoes, spread(0, scale)
+    at = min(row, len(documents.alphas) - 1) * width
+    for lane in range(0, width, WIDTH):
+        alpha, count = (
+            load(documents.alphas, at + lane),
+            load(documents.ahead, row * width + lane),
+        )
+        echo = count / (
+            alpha + count * count * spread(purity, scale) + spread(_TINY, scale)
+        )
+        echo = maximum(minimum(echo, spread(most, scale)), spread(least, scale))
+        store(scratch, _DOCUMENT * width + lane, (count + alpha) * load(scale, lane))
+        store(scratch, _ALPHA * width + lane, alpha * load(scale, lane))
+        store(scratch, _ECHO * width + lane, echo * load(scale, lane))
+        store(scratch, _FRESH * width + lane, spread(0, scale))
+        mass += alpha
+    return total(mass)
 
 
 @inlined
@@ -99,45 +131,75 @@ def _assign(
     rows: Rows,
     span: tuple[int, int],
     words: Words,
-    alpha: tuple[np.ndarray, int],
     own: float,
+    out: np.ndarray,
     scratch: np.ndarray,
     width: int,
 ) -> None:
-    """Assign up to `WIDTH` nonzeros of one document, whose D + α is in `scratch`.
+    """Assign up to `WIDTH` nonzeros of the document that was prepared.
 
     Leaves g' unnormalised in the first rows of `scratch`, and the normalisers in
     theirs. Each stage takes all the nonzeros, so that their latencies overlap.
     """
-    (first, size), (alphas, at), columns = span, alpha, rows.words
-    word_topic, scale = words.counts, words.scale
-    document, sums = WIDTH * width, (WIDTH + 2) * width
-    prior, zero = spread(words.prior, scratch), spread(0, scratch)
+    (first, size), columns, word_topic = span, rows.words, words.counts
+    sums, values = _SUMS * width, _VALUES * width
+    prior, zero, of_word = (
+        spread(words.prior, scratch),
+        spread(0, scratch),
+        spread(own, scratch),
+    )
+    store(scratch, values, zero)
     for place in range(size):
         word, terms = columns[np.uint64(first + place)] * width, zero
         for lane in range(0, width, WIDTH):
-            term = (load(word_topic, word + lane) + prior) * load(scale, lane)
-            term = term * load(scratch, document + lane)
-            store(scratch, place * width + lane, term)
-            terms += term
-        one_word = min(scratch[np.uint64(sums + WIDTH + place)], np.float32(1))
-        scratch[np.uint64(sums + place)] = one_word / total(terms)
-    of_word, echoes = spread(own, scratch), (WIDTH + 4) * width
+            if len(out):
+                prefetch(out, word + lane)
+            terms += (load(word_topic, word + lane) + prior) * load(
+                scratch, _DOCUMENT * width + lane
+            )
+        value = np.float32(rows.values[np.uint64(first + place)])
+        scratch[np.uint64(values + place)] = value
+        scratch[np.uint64(sums + place)] = min(value, np.float32(1)) / total(terms)
     for place in range(size):
         word, terms = columns[np.uint64(first + place)] * width, zero
         later = columns[np.uint64(min(first + size + place, len(columns) - 1))] * width
         normaliser = spread(scratch[np.uint64(sums + place)], scratch)
         for lane in range(0, width, WIDTH):
             prefetch(word_topic, later + lane)
-            part = load(scratch, place * width + lane) * normaliser
-            echo = part * load(scratch, echoes + lane)
-            in_document = load(scratch, document + lane) - echo
-            in_word = load(word_topic, word + lane) - part * of_word
-            term = (maximum(in_word, zero) + prior) * load(scale, lane)
-            term = term * maximum(in_document, load(alphas, at + lane))
+            in_word = load(word_topic, word + lane) + prior
+            in_document = load(scratch, _DOCUMENT * width + lane)
+            part = in_word * in_document * normaliser
+            in_document = in_document - part * load(scratch, _ECHO * width + lane)
+            term = maximum(in_word - part * of_word, prior)
+            term = term * maximum(in_document, load(scratch, _ALPHA * width + lane))
             store(scratch, place * width + lane, term)
             terms += term
         scratch[np.uint64(sums + place)] = total(terms)
+
+
+@inlined
+def _collect(
+    columns: np.ndarray,
+    span: tuple[int, int],
+    weight: float,
+    out: np.ndarray,
+    scratch: np.ndarray,
+    width: int,
+) -> None:
+    """Add the assignments to the document's new counts, and by `weight` to `out`."""
+    (first, size), values = span, _VALUES * width
+    store(scratch, values, load(scratch, values) / load(scratch, _SUMS * width))
+    for lane in range(0, width, WIDTH):
+        fresh = load(scratch, _FRESH * width + lane)
+        for place in range(size):
+            term = load(scratch, place * width + lane) * spread(
+                scratch[np.uint64(values + place)], scratch
+            )
+            fresh += term
+            if weight:
+                cell = columns[np.uint64(first + place)] * width + lane
+                store(out, cell, load(out, cell) + term * spread(weight, scratch))
+        store(scratch, _FRESH * width + lane, fresh)
 
 
 @inlined
@@ -151,75 +213,38 @@ def _sweep(
     width: int,
 ) -> float:
     """Sweep each document in turn; see `sweep`."""
-    (starts, columns, values, weights), (latest, ahead, alphas) = rows, documents
-    document, fresh, sums = WIDTH * width, (WIDTH + 1) * width, (WIDTH + 2) * width
-    zero, objective, sizes = spread(0, scratch), 0.0, sums + WIDTH
-    store(scratch, sums, spread(1, scratch))
+    (starts, columns, values, weights), (latest, ahead, _) = rows, documents
+    zero, objective = spread(0, scratch), 0.0
+    store(scratch, _SUMS * width, spread(1, scratch))
     for row in range(len(starts) - 1):
-        here, at, step = row * width, min(row, len(alphas) - 1) * width, 0
+        start, last, step = np.int64(starts[row]), np.int64(starts[row + 1]), 0
         # A lone word takes out all of D, which makes its assignment exact.
-        alone = starts[row + 1] - starts[row] == 1 and values[starts[row]] <= 1
-        least, most = (
-            spread(1 / _TINY if alone else 1.0, scratch),
-            spread(sweeps.echo, scratch),
-        )
-        purity = spread(
-            _SHARED / max(starts[row + 1] - starts[row], 1) + _LEAST_PURITY, scratch
-        )
+        least = 1e20 if last - start == 1 and values[start] <= 1 else 1.0
+        echoes = (least, sweeps.echo, _SHARED / max(last - start, 1) + _LEAST_PURITY)
         while step < sweeps.most:
             adding = step == sweeps.most - 1 and len(out) > 0
-            weight = weights[row] if adding else 0.0
-            own = words.own * min(weight if adding else 1.0, 1.0)
-            logs, mass = zero, zero
-            for lane in range(0, width, WIDTH):
-                alpha, count = load(alphas, at + lane), load(ahead, here + lane)
-                echo = count / (alpha + count * count * purity + spread(_TINY, scratch))
-                store(
-                    scratch,
-                    (WIDTH + 4) * width + lane,
-                    maximum(minimum(echo, most), least),
-                )
-                store(scratch, document + lane, count + alpha)
-                store(scratch, fresh + lane, zero)
-                mass += alpha
-            first, last = starts[row], starts[row + 1]
-            while first < last:
-                size = min(WIDTH, last - first)
-                store(scratch, sizes, zero)
-                for place in range(size):
-                    scratch[np.uint64(sizes + place)] = values[np.uint64(first + place)]
-                    if adding:
-                        word = columns[np.uint64(first + place)] * width
-                        for lane in range(0, width, WIDTH):
-                            prefetch(out, word + lane)
-                _assign(rows, (first, size), words, (alphas, at), own, scratch, width)
-                for place in range(size):
-                    word = columns[np.uint64(first + place)] * width
-                    factor = spread(
-                        scratch[np.uint64(sizes + place)]
-                        / scratch[np.uint64(sums + place)],
-                        scratch,
-                    )
-                    for lane in range(0, width, WIDTH):
-                        term = load(scratch, place * width + lane) * factor
-                        store(scratch, fresh + lane, load(scratch, fresh + lane) + term)
-                        if adding:
-                            term = term * spread(weight, scratch)
-                            store(out, word + lane, load(out, word + lane) + term)
+            weight = np.float32(weights[row] if adding else 0.0)
+            own, logs = words.own * min(weight if adding else 1.0, 1.0), zero
+            mass = _prepare(documents, row, echoes, words.scale, scratch, width)
+            for first in range(start, last, WIDTH):
+                span = (first, min(WIDTH, last - first))
+                _assign(rows, span, words, own, out, scratch, width)
                 if adding:
-                    logs += load(scratch, sizes) * log(load(scratch, sums))
-                first += size
+                    logs += load(scratch, _VALUES * width) * log(
+                        load(scratch, _SUMS * width)
+                    )
+                _collect(columns, span, weight, out, scratch, width)
             # Within one call, the first sweep has no earlier step to continue.
             momentum = sweeps.momentum if sweeps.most == 1 or step > 0 else 0.0
             squares, counts = zero, zero
             for lane in range(0, width, WIDTH):
-                new = load(scratch, fresh + lane)
-                change = new - load(latest, here + lane)
+                new = load(scratch, _FRESH * width + lane)
+                change = new - load(latest, row * width + lane)
                 squares, counts = squares + change * change, counts + new
-                _extrapolate(new, latest, ahead, here + lane, momentum)
+                _extrapolate(new, latest, ahead, row * width + lane, momentum)
             length = total(counts)
             if adding:
-                others = total(mass) + max(length - np.float32(1), np.float32(0))
+                others = mass + max(length - np.float32(1), np.float32(0))
                 objective += weight * (total(logs) - length * np.log(others))
                 break
             settled = total(squares) <= max(_SETTLED * length, sweeps.settled) ** 2
