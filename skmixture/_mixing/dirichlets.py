@@ -9,12 +9,10 @@ from scipy import sparse
 
 from skmixture._core.kmeans import cell_means, cluster
 from skmixture._core.persist import Value
-from skmixture._data.products import log_likelihoods
-from skmixture._data.rows import row_sums
-from skmixture._mixing.kernel import Components, Effort, Evidence, Rows, Words, weigh
+from skmixture._mixing.kernel import Components, Effort, Rows, Words, weigh
 
 INFERENCE = Effort(max_words=512, tail=0.005, least=256)
-LEARNING = Effort(max_words=64, tail=0.1, grain=0.25)
+LEARNING = Effort(max_words=32, tail=0.1, grain=0.25)
 _PRECISIONS = 1e-2, 1e4  # float32 resolves the gradient no further
 _HYPERPRIOR = 4  # of the background's log-precision; a few documents must not melt it
 _LONGEST_STEP = 1.5  # of a log-precision
@@ -108,6 +106,7 @@ class DirichletMixture(Value):
             memory * np.append(1, self.weights[1:]),
         )
         rates = (seen + 1e-9) / (seen + before + 1e-9)
+        information += rates * (1 + np.abs(scores) / _LONGEST_STEP) + 1e-9
         scores[0] -= rates[0] * _HYPERPRIOR * np.log(self.precisions[0])
         information[0] += rates[0] * _HYPERPRIOR
         draws = draws[:, : self.alphas.shape[1]].astype(float)
@@ -115,9 +114,7 @@ class DirichletMixture(Value):
         means = self.means + rates[:, None] * (
             draws / draws.sum(axis=1, keepdims=True) - self.means
         )
-        steps = np.clip(
-            rates * scores / (information + rates + 1e-9), -_LONGEST_STEP, _LONGEST_STEP
-        )
+        steps = rates * scores / information
         precisions = np.clip(self.precisions * np.exp(steps), *_PRECISIONS)
         weights = sizes + memory * self.weights + 0.5
         alphas = np.maximum(means, 1e-9) * precisions[:, None]
@@ -135,31 +132,7 @@ class DirichletMixture(Value):
         words, alphas = Words.fixed(word_topic), self.components.alphas[:1]
         shares = words.counts / words.counts.sum(axis=1, keepdims=True)
         topic_counts = (counts @ shares).astype(np.float32)
-        evidence = weigh(
-            Rows.of(counts, None),
-            words,
-            self.components,
-            topic_counts,
-            alphas,
-            INFERENCE,
-        )
-        return log_evidence(counts, word_topic, topic_counts + alphas, evidence)
-
-
-def log_evidence(
-    counts: sparse.csr_array,
-    word_topic: np.ndarray,
-    guess: np.ndarray,
-    evidence: Evidence,
-) -> np.ndarray:
-    """Complete the evidence of rows that were weighed at the topic counts `guess`.
-
-    Words past those filtered are scored at that guess, less Schwarz's penalty for it.
-    """
-    guess, lengths = guess[:, : word_topic.shape[1]].astype(float), row_sums(counts)
-    n_free = np.maximum((guess > 1).sum(axis=1) - 1, 0)
-    penalty = n_free / 2 * np.log(np.maximum(lengths / INFERENCE.max_words, 1))
-    fitted = log_likelihoods(
-        counts, guess / guess.sum(axis=1, keepdims=True), word_topic
-    )
-    return fitted + np.minimum(lengths, 1) * evidence.log_ratios - penalty
+        rows, effort = Rows.of(counts, None), INFERENCE._replace(scored=True)
+        return weigh(
+            rows, words, self.components, topic_counts, alphas, effort
+        ).log_evidence

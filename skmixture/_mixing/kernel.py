@@ -94,6 +94,7 @@ class Effort(NamedTuple):
     tail: float
     least: int = 0
     grain: float = 0.0
+    scored: bool = False
 
 
 class Rows(NamedTuple):
@@ -120,9 +121,10 @@ class Evidence(NamedTuple):
         about its posterior mean.
     means : ndarray of shape (n_rows, n_topics)
         The posterior mean, given the filtered words.
-    log_ratios : ndarray of shape (n_rows,)
-        The log-evidence of the filtered words, less their log-likelihood under the
-        proportions that the row came with.
+    log_evidence : ndarray of shape (n_rows,)
+        Of each row's words in one fixed order, if `Effort.scored`. Those past the
+        filtered ones are scored at the proportions that the row came with, less
+        Schwarz's penalty for these.
     draws : ndarray of shape (n_components, width)
         The expected number of words that took their topic afresh from α, and not from
         an earlier word: the tables of the Chinese restaurant.
@@ -133,7 +135,7 @@ class Evidence(NamedTuple):
 
     alphas: np.ndarray
     means: np.ndarray
-    log_ratios: np.ndarray
+    log_evidence: np.ndarray
     draws: np.ndarray
     sums: np.ndarray
 
@@ -244,6 +246,29 @@ def _tabulate(
             )
             term = rest * load(scale, lane) * spread(normaliser, scale)
         store(ratios, place + lane, term)
+
+
+@inlined
+def _plug_in(
+    rows: Rows,
+    row: int,
+    words: Words,
+    proportions: np.ndarray,
+    thinning: float,
+    length: float,
+) -> float:
+    """Return a row's log-likelihood at `proportions`, less a penalty if thinned."""
+    width, prior, score = len(proportions), spread(words.prior, proportions), 0.0
+    for entry in range(np.uint64(rows.starts[row]), np.uint64(rows.starts[row + 1])):
+        terms = spread(0, proportions)
+        for lane in range(0, width, WIDTH):
+            term = load(words.counts, rows.words[entry] * width + lane) + prior
+            terms += term * load(words.scale, lane) * load(proportions, lane)
+        score += rows.values[entry] * np.log(np.float64(total(terms)))
+    n_present = 0
+    for proportion in proportions:
+        n_present += proportion * length > 1
+    return score - max(n_present - 1, 0) / 2 * np.log(max(thinning, 1))
 
 
 @inlined
@@ -492,7 +517,10 @@ def _weigh_rows(
                 last_half += scratch.odds[place]
             if last_half < effort.tail * summed and n_tried * n_topics >= effort.least:
                 break
-        out.log_ratios[row] = peak + np.log(summed)
+        if effort.scored:
+            out.log_evidence[row] = min(length, 1) * (peak + np.log(summed)) + _plug_in(
+                rows, row, words, proportions, length / max(n_words, 1), length
+            )
 
         for lane in range(0, n_tried, WIDTH):
             store(scores, lane, _odds(scores, lane, peak) * spread(1 / summed, scores))

@@ -1,5 +1,7 @@
 """The topic model."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -14,7 +16,9 @@ from skmixture._core.progress import Progress
 from skmixture._data.corpus import Corpus
 from skmixture._data.validate import check_number, check_option
 from skmixture._topics import stored  # noqa: F401 (a kind that pickles may name)
-from skmixture._topics.fit import fit
+from skmixture._topics.fit import fit, training_perplexity
+from skmixture._topics.keywords import Keywords, word_columns
+from skmixture._topics.model import TopicModel
 from skmixture._topics.online import fit_in_batches, update
 from skmixture._topics.options import Options
 from skmixture._topics.refine import PASSES_PER_ITERATION, USUAL_PASSES
@@ -38,6 +42,12 @@ class SnapshotMixtureEstimator(WordCountEstimator):
     prune : bool, default=False
         Whether `n_components` is a cap, under which held-out documents decide. Unused
         topics are given the corpus's overall words and no weight.
+    keywords : dict, default=None
+        ``{"name": ["word", ...]}``. Named topics come first, in that order, and name
+        the output columns; the rest are free. A keyword belongs to its topics alone.
+    vocabulary : sequence or dict, default=None
+        The words of X's columns, or a vectoriser's `vocabulary_`. By default, the
+        columns of a DataFrame.
     solver : {"auto", "projection"}, default="auto"
         "auto" refines topics by leave-one-out EM and deconvolves the measure.
         "projection" is §5 of LRSS: the measure of the projected documents, with
@@ -69,6 +79,17 @@ class SnapshotMixtureEstimator(WordCountEstimator):
         `fit`, of one. A fit usually takes 7 to 10.
     tol : float, default=3e-4
         Passes end when each changes the log-likelihood per word by less.
+    evaluate_every : int, default=-1
+        If positive, `perp_tol` applies, and `bound_` is computed exactly.
+    perp_tol : float, default=0.1
+        Then passes also end when `evaluate_every` iterations change the perplexity by
+        less.
+    mean_change_tol : float, default=1e-3
+        A new document's sweeps end when its topic counts change by less on average.
+    max_doc_update_iter : int, default=100
+        The most such sweeps. Up to 512 words they only choose the kinds to weigh.
+    total_samples : int, default=1e6
+        Accepted as by LDA, and not needed: the model counts the documents that it sees.
     n_jobs : int, default=None
         Threads; by default, those that `KMeans` would use. Results do not vary.
     random_state : int, RandomState, Generator or None, default=0
@@ -104,6 +125,10 @@ class SnapshotMixtureEstimator(WordCountEstimator):
         The expected count of each word in each topic.
     word_size_ : float
         The count that `transform` reads as one word: 1 unless `fit` saw fractions.
+    bound_ : float
+        The perplexity of the data of `fit`, estimated in its last pass.
+    exp_dirichlet_component_ : ndarray of shape (n_components, n_features)
+        ``exp(E[log components_])``, under the topics' Dirichlet posterior.
     basis_ : L1SphericalBasis
         Fitted on the data of `fit`, or on the start of a stream.
     n_iter_ : int
@@ -141,6 +166,8 @@ class SnapshotMixtureEstimator(WordCountEstimator):
     True
     """
 
+    bound_ = fitted("perplexity")
+    exp_dirichlet_component_ = fitted("geometric_topics")
     atom_topics_ = fitted("described.proportions")
     concentration_ = fitted("concentration")
     doc_topic_prior_ = fitted("mean_concentration")
@@ -151,6 +178,8 @@ class SnapshotMixtureEstimator(WordCountEstimator):
         n_components: int = 10,
         *,
         prune: bool = False,
+        keywords: Mapping[str, Sequence[Any]] | None = None,
+        vocabulary: ArrayLike | Mapping[Any, int] | None = None,
         solver: str = "auto",
         aperture: int | None = None,
         epsilon: float = 0.02,
@@ -163,12 +192,19 @@ class SnapshotMixtureEstimator(WordCountEstimator):
         learning_offset: float = 0.0,
         max_iter: int = 100,
         tol: float = 3e-4,
+        evaluate_every: int = -1,
+        perp_tol: float = 0.1,
+        mean_change_tol: float = 1e-3,
+        max_doc_update_iter: int = 100,
+        total_samples: float = 1e6,
         n_jobs: int | None = None,
         random_state: Any = 0,
         verbose: int = 0,
     ) -> None:
         self.n_components = n_components
         self.prune = prune
+        self.keywords = keywords
+        self.vocabulary = vocabulary
         self.solver = solver
         self.aperture = aperture
         self.epsilon = epsilon
@@ -181,6 +217,11 @@ class SnapshotMixtureEstimator(WordCountEstimator):
         self.learning_offset = learning_offset
         self.max_iter = max_iter
         self.tol = tol
+        self.evaluate_every = evaluate_every
+        self.perp_tol = perp_tol
+        self.mean_change_tol = mean_change_tol
+        self.max_doc_update_iter = max_doc_update_iter
+        self.total_samples = total_samples
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
@@ -191,12 +232,38 @@ class SnapshotMixtureEstimator(WordCountEstimator):
         check_option(self.solver, "solver", ["auto", "projection"])
         for name in ("doc_topic_prior", "topic_word_prior"):
             check_number(getattr(self, name), name, 1e-10, 1e6, optional=True)
+        check_number(self.evaluate_every, "evaluate_every", -np.inf, whole=True)
+        check_number(self.max_doc_update_iter, "max_doc_update_iter", 0, whole=True)
+        for name in ("perp_tol", "mean_change_tol", "total_samples"):
+            check_number(getattr(self, name), name, 0)
+        if self.keywords and (
+            len(self.keywords) > self.n_components or self.solver != "auto"
+        ):
+            raise ValueError(
+                f"{len(self.keywords)} named topics need solver='auto' and as many "
+                f"n_components, got {self.solver!r} and {self.n_components}."
+            )
 
     @property
     def basis_(self) -> L1SphericalBasis:
         return as_transformer(self._fitted().basis, self)
 
-    def _options(self, corpus: Corpus) -> Options:
+    def _keywords(
+        self, corpus: Corpus, features: dict[str, Any], stream: bool
+    ) -> Keywords | None:
+        names = (
+            features.get("feature_names_in_")
+            if self.vocabulary is None
+            else self.vocabulary
+        )
+        words = None if names is None else word_columns(names, corpus.n_features)
+        return (
+            Keywords.parse(self.keywords, words, corpus, stream)
+            if self.keywords
+            else None
+        )
+
+    def _options(self, corpus: Corpus, keywords: Keywords | None) -> Options:
         return Options(
             self.n_components,
             self.prune,
@@ -207,6 +274,13 @@ class SnapshotMixtureEstimator(WordCountEstimator):
             self._initial_components(corpus),
             self.max_iter,
             self.tol,
+            keywords,
+            self.perp_tol / self.evaluate_every if self.evaluate_every > 0 else 0.0,
+        )
+
+    def _with_limits(self, model: TopicModel) -> TopicModel:
+        return replace(
+            model, max_sweeps=self.max_doc_update_iter, tolerance=self.mean_change_tol
         )
 
     def _progress(self, usual: int = USUAL_PASSES) -> Progress:
@@ -233,13 +307,16 @@ class SnapshotMixtureEstimator(WordCountEstimator):
             The fitted estimator.
         """
         with self._snapshots(X, sample_weight) as (corpus, rng, features):
-            options = self._options(corpus)
+            options = self._options(corpus, self._keywords(corpus, features, False))
             if self.learning_method == "online":
                 model = fit_in_batches(
                     corpus, options, self._schedule(), rng, self._progress(5)
                 )
             else:
                 model = fit(corpus, options, rng, self._progress())
+            model = self._with_limits(model)
+            if self.evaluate_every > 0 or self.learning_method == "online":
+                model = replace(model, perplexity=training_perplexity(model, corpus))
         self._warn_unless(
             model.history.converged or self.max_iter < _BUDGET, self.max_iter
         )
@@ -271,13 +348,16 @@ class SnapshotMixtureEstimator(WordCountEstimator):
         model = self._model_so_far()
         with self._snapshots(X, sample_weight, reset=model is None) as snapshots:
             batch, rng, features = snapshots
-            options = self._options(batch)
+            keywords = (
+                model.keywords if model else self._keywords(batch, features, True)
+            )
+            options = self._options(batch, keywords)
             if model is None:
                 model = fit(batch, options, rng, self._progress(), stream=True)
             else:
                 rate = self._schedule().rate(model.history, batch)
                 model, _ = update(model, batch, rate, options, rng)
-        return self._assign(model, features)
+        return self._assign(self._with_limits(model), features)
 
     def transform(self, X: Any, *, normalize: bool = True) -> np.ndarray:
         """Return each document's posterior mean topic proportions.
@@ -319,3 +399,43 @@ class SnapshotMixtureEstimator(WordCountEstimator):
             Topic proportions.
         """
         return self.fit(X, y, **fit_params).transform(X, normalize=normalize)
+
+    def perplexity(self, X: Any, sub_sampling: bool = False) -> float:
+        """Return the perplexity per word; lower is better.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, Dask array} of shape (n_samples, n_features)
+            Counts.
+        sub_sampling : bool, default=False
+            In LDA it weighs the documents against a term for the topics' prior. There
+            is no such term here, so it changes nothing.
+
+        Returns
+        -------
+        float
+            From the probability of `score_samples`, without its coefficient.
+        """
+        return super().perplexity(X)
+
+    def get_feature_names_out(
+        self, input_features: ArrayLike | None = None
+    ) -> np.ndarray:
+        """Name the output columns: named topics by their names, the rest by number.
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            Only checked against the names seen in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_components,)
+            The names.
+        """
+        columns, names = (
+            super().get_feature_names_out(input_features),
+            self._fitted().names,
+        )
+        columns[: len(names)] = names
+        return columns

@@ -4,19 +4,21 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 
 from skmixture._basis.model import Basis, fit_basis
 from skmixture._basis.subspace import Subspace
 from skmixture._core.emission import Multinomials
 from skmixture._core.online import History
+from skmixture._core.threads import serial_map
 from skmixture._data.corpus import Corpus
 from skmixture._data.passes import Block
+from skmixture._topics.keywords import keyword_start
 from skmixture._topics.model import TopicModel
 from skmixture._topics.options import Options
 from skmixture._topics.projection import project_documents
 from skmixture._topics.rank import generous_rank, supported_rank
 from skmixture._topics.refine import Topics, refine
-from skmixture._topics.smoothing import fit_word_prior
 from skmixture._topics.start import anchor_start, given_start, spectral_start
 
 _EIGEN_ROUNDS = 7  # the start uses the spare eigenvectors, which settle last
@@ -35,13 +37,22 @@ def fit(
         corpus, options.n_topics, options.epsilon, rng, _EIGEN_ROUNDS
     )
     words = in_words(corpus, options.word_size(corpus))
-    n_topics = _count_topics(words, subspace, options, rng, stream)
+    n_topics = _count_topics(
+        words, subspace, options._replace(keywords=None), rng, stream
+    )
+    n_topics = max(n_topics, options.n_named)
     if options.init is not None:
         start = given_start(words, options.init, rng)
     elif options.solver == "projection":
         start = anchor_start(words, subspace, n_topics, rng)
     else:
-        start = spectral_start(words, subspace, n_topics, options.moves_topics, rng)
+        start = spectral_start(
+            words, subspace, n_topics, options.moves_topics and not options.n_named, rng
+        )
+    if (keywords := options.keywords) is not None:
+        words = keywords.emphasise_corpus(words)
+        if options.init is None:
+            start = keyword_start(words, keywords, start)
     topics = refine(words, start, n_topics, options, rng, progress)
     model = assemble(corpus, topics, basis, options)
     if options.init is None:
@@ -87,9 +98,11 @@ def assemble(
     """Smooth the topics of a corpus, in the units of X."""
     word_size, n_documents = options.word_size(corpus), float(corpus.n_documents)
     counts = topics.counts * np.float32(word_size)
+    if options.keywords is not None:
+        counts /= options.keywords.factors(corpus.vocabulary)[:, None]
     emission = Multinomials(
         counts,
-        options.eta or fit_word_prior(counts, corpus.word_size),
+        options.eta or topics.eta * word_size,
         corpus.vocabulary,
         np.arange(counts.shape[1]),
         corpus.n_features,
@@ -104,4 +117,22 @@ def assemble(
         options.epsilon,
         basis,
         history,
+        keywords=options.keywords,
+        perplexity=topics.perplexity,
     )
+
+
+def training_perplexity(model: TopicModel, corpus: Corpus) -> float:
+    """Score the snapshots as new rows would be scored."""
+    (total,) = corpus.blocks.total(_score_block, model, corpus.vocabulary)
+    return float(np.exp(-total / corpus.word_counts.sum()))
+
+
+def _score_block(
+    block: Block, model: TopicModel, vocabulary: np.ndarray
+) -> tuple[float]:
+    counts, shape = block.counts, (len(block.weights), model.emission.n_features)
+    wide = sparse.csr_array(
+        (counts.data, vocabulary[counts.indices].astype(np.int32), counts.indptr), shape
+    )
+    return (block.weights @ model.log_probability(wide, serial_map),)

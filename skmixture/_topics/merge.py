@@ -1,41 +1,55 @@
 """Merging the topics that lose least by it."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.special import entr
 
+from skmixture._core.agglomerate import agglomerate, merging_matrix
 
-def overlap_of(counts: np.ndarray) -> np.ndarray:
+
+class _Groups(NamedTuple):
+    sizes: np.ndarray
+    overlaps: list[np.ndarray]
+    plan: np.ndarray
+
+
+def _overlap(counts: np.ndarray) -> np.ndarray:
     """Return the Bhattacharyya overlaps of columns of counts, not yet normalised."""
     roots = np.sqrt(counts)
-    return (roots.T @ roots).astype(float)
+    return (roots.T @ roots).astype(float) + 1e-30
+
+
+def _costs(groups: _Groups) -> np.ndarray:
+    both = groups.sizes[:, None] + groups.sizes
+    costs = both * (entr(groups.sizes / both) + entr(groups.sizes / both).T)
+    for overlap in groups.overlaps:
+        norms = np.sqrt(overlap.diagonal())
+        costs *= 1 - overlap / np.outer(norms, norms)
+    return costs
+
+
+def _merge(groups: _Groups, pairs: np.ndarray) -> _Groups:
+    """Join pairs; the overlaps of a union are estimated from those of its parts."""
+    matrix, overlaps = merging_matrix(len(groups.sizes), pairs), []
+    for overlap in groups.overlaps:
+        overlaps.append(np.sqrt(matrix.T @ overlap**2 @ matrix))
+        np.fill_diagonal(overlaps[-1], overlap.diagonal() @ matrix)
+    return _Groups(groups.sizes @ matrix, overlaps, groups.plan @ matrix)
 
 
 def merge_plan(
-    word_topic: np.ndarray, document_overlap: np.ndarray, n_topics: int
+    word_topic: np.ndarray, document_topic: np.ndarray, n_topics: int
 ) -> np.ndarray:
-    """Return the 0/1 matrix, old topics x `n_topics`, of a greedy merge.
+    """Return the 0/1 matrix, old topics x `n_topics`, of a greedy merge of counts.
 
     Merging costs the entropy of the choice between two topics, discounted as far
     as they share words, and as far as they share documents.
     """
     sizes = word_topic.sum(axis=0, dtype=float) + 1e-30
-    overlaps = [overlap_of(word_topic) + 1e-30, document_overlap + 1e-30]
-    plan = np.eye(len(sizes), dtype=np.float32)
-    while len(sizes) > n_topics:
-        both = sizes[:, None] + sizes
-        cost = both * (entr(sizes / both) + entr(sizes / both).T)
-        for overlap in overlaps:
-            norms = np.sqrt(overlap.diagonal())
-            cost *= 1 - overlap / np.outer(norms, norms)
-        np.fill_diagonal(cost, np.inf)
-        kept, gone = np.unravel_index(cost.argmin(), cost.shape)
-        for overlap in overlaps:
-            own = overlap[kept, kept] + overlap[gone, gone]
-            overlap[kept] = overlap[:, kept] = np.hypot(overlap[kept], overlap[gone])
-            overlap[kept, kept] = own
-        sizes[kept] += sizes[gone]
-        plan[:, kept] += plan[:, gone]
-        rest = np.arange(len(sizes)) != gone
-        sizes, plan = sizes[rest], plan[:, rest]
-        overlaps = [overlap[rest][:, rest] for overlap in overlaps]
-    return plan
+    groups = _Groups(
+        sizes, [_overlap(word_topic), _overlap(document_topic)], np.eye(len(sizes))
+    )
+    return agglomerate(groups, n_topics, _costs, _merge, rate=0.02).plan.astype(
+        np.float32
+    )

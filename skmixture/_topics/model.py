@@ -1,12 +1,12 @@
 """The fitted topic model."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 from scipy import sparse
+from scipy.special import digamma
 
 from skmixture._basis.model import Basis
 from skmixture._core.emission import KnownRows, Multinomials
@@ -16,13 +16,13 @@ from skmixture._core.threads import ThreadMap
 from skmixture._data.draw import draw_documents
 from skmixture._data.passes import map_rows
 from skmixture._data.rows import row_sums
-from skmixture._mixing.dirichlets import INFERENCE, DirichletMixture, log_evidence
-from skmixture._mixing.kernel import Evidence, Rows, Words, weigh
+from skmixture._mixing.dirichlets import INFERENCE, DirichletMixture
+from skmixture._mixing.kernel import Rows, Words, weigh
 from skmixture._mixing.measure import MixingMeasure
+from skmixture._topics.keywords import Keywords, anchor
 from skmixture._topics.sweep import Documents, Sweeps, sweep
 
-# Rough counts are enough to rank the kinds; a long row takes more sweeps to settle.
-_ROUGH = Sweeps(30, 0.6, settled=1.5)
+_ROUGH = 1.5  # words; rough counts rank the kinds, and a long row takes more sweeps
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +65,12 @@ class TopicModel(Value):
         How it ended.
     atoms : Atoms or None
         The measure, if it is not that of `prior`.
+    keywords : Keywords or None
+        Of the named topics.
+    perplexity : float
+        Of the corpus of the last `fit`.
+    max_sweeps, tolerance : int and float
+        A new row's sweeps end after so many, or once its counts change less on average.
     """
 
     emission: Multinomials
@@ -75,10 +81,24 @@ class TopicModel(Value):
     basis: Basis
     history: History
     atoms: Atoms | None = None
+    keywords: Keywords | None = None
+    perplexity: float = np.nan
+    max_sweeps: int = 100
+    tolerance: float = 1e-3
 
     @property
     def weights(self) -> np.ndarray:
         return self.emission.in_slots(self.mean)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return () if self.keywords is None else self.keywords.names
+
+    @cached_property
+    def geometric_topics(self) -> np.ndarray:
+        """exp E log of the topics, under their Dirichlet posterior."""
+        counts = self.emission.word_counts.astype(float) + self.emission.prior
+        return np.exp(digamma(counts) - digamma(counts.sum(axis=1, keepdims=True)))
 
     @property
     def concentration(self) -> np.ndarray:
@@ -127,13 +147,27 @@ class TopicModel(Value):
         history: History,
     ) -> "TopicModel":
         """Return the model after a batch, whose measure is that of its new prior."""
-        return TopicModel(
-            emission, prior, mean, self.word_size, self.epsilon, self.basis, history
+        if self.keywords is not None:
+            counts, (places, owners) = (
+                emission.counts.copy(),
+                self.keywords.locate(emission.vocabulary),
+            )
+            anchor(counts, places, owners)
+            emission = replace(emission, counts=counts)
+        parts = {field.name: getattr(self, field.name) for field in fields(TopicModel)}
+        return replace(
+            TopicModel(**parts),
+            emission=emission,
+            prior=prior,
+            mean=mean,
+            history=history,
+            atoms=None,
         )
 
     def by_weight(self) -> Self:
-        """Put the topics in use first, the heaviest at the top."""
-        order = np.argsort(-self.mean, kind="stable")
+        """Put the topics in use first, the named and then the heaviest."""
+        named = np.arange(len(self.mean)) < len(self.names)
+        order = np.argsort(np.where(named, -np.inf, -self.mean), kind="stable")
         counts = self.emission.counts.take(order, axis=1)
         return replace(
             self,
@@ -148,9 +182,12 @@ class TopicModel(Value):
         """Return each row's posterior mean proportions, or those times its weight."""
         known = self.emission.tabulate(counts)
         lengths = row_sums(known.counts)
+        if self.keywords is not None:
+            known = self.emission.tabulate(self.keywords.emphasise(counts))
         if self.word_size != 1:
             known = known._replace(counts=known.counts / self.word_size)
-        means = self._infer(self._posterior_mean, known, thread_map)
+        means = self._infer(known, thread_map, scored=False)
+        means[lengths == 0] = self.mean
         if not normalize:
             means *= (lengths + self.prior.precisions[0])[:, None]
         return self.emission.in_slots(means)
@@ -160,47 +197,33 @@ class TopicModel(Value):
     ) -> np.ndarray:
         """Estimate the log-probability of each row's words, in one fixed order."""
         known = self.emission.tabulate(counts)
-        method = partial(self._log_evidence, known.word_table)
-        return known.log_unseen + self._infer(method, known, thread_map)
+        return known.log_unseen + self._infer(known, thread_map, scored=True)
 
     def _infer(
-        self, method: Callable[..., np.ndarray], known: KnownRows, thread_map: ThreadMap
+        self, known: KnownRows, thread_map: ThreadMap, *, scored: bool
     ) -> np.ndarray:
+        """Return the rows' log-evidence if `scored`, and else their posterior means."""
         words, components = Words.fixed(known.word_table), self.prior.components
+        settled = max(_ROUGH, self.tolerance * len(self.mean))
+        sweeps, effort = (
+            Sweeps(int(self.max_sweeps), 0.6, 1.0, settled),
+            INFERENCE._replace(scored=scored),
+        )
 
         def infer(counts: sparse.csr_array) -> np.ndarray:
             rows = Rows.of(counts, None)
             documents = Documents.blank(counts.shape[0], self.prior.alphas[0])
-            sweep(rows, words, documents, _ROUGH)
+            sweep(rows, words, documents, sweeps)
             found = weigh(
-                rows, words, components, documents.latest, documents.alphas, INFERENCE
+                rows, words, components, documents.latest, documents.alphas, effort
             )
-            return method(counts, documents, found)
+            return (
+                found.log_evidence
+                if scored
+                else documents.posterior_means(found, row_sums(counts))
+            )
 
         return map_rows(infer, known.counts, thread_map, 4 * len(self.mean))
-
-    def _posterior_mean(
-        self, counts: sparse.csr_array, documents: Documents, found: Evidence
-    ) -> np.ndarray:
-        means, lengths = found.means, row_sums(counts)
-        if (long := lengths > INFERENCE.max_words).any():
-            means[long] = (documents.latest[long] + found.alphas[long])[
-                :, : len(self.mean)
-            ]
-        means[lengths == 0] = self.mean
-        means /= (means @ np.ones(len(self.mean)))[:, None]
-        return means
-
-    @staticmethod
-    def _log_evidence(
-        word_table: np.ndarray,
-        counts: sparse.csr_array,
-        documents: Documents,
-        found: Evidence,
-    ) -> np.ndarray:
-        return log_evidence(
-            counts, word_table, documents.latest + documents.alphas, found
-        )
 
     def sample(
         self, lengths: np.ndarray, rng: np.random.Generator

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skmixture._data.corpus import Corpus
+from skmixture._topics.keywords import Keywords
 
 _MAX_KINDS = 1024
 _DOCUMENTS_PER_KIND = 10
@@ -25,6 +26,13 @@ class Options(NamedTuple):
     init: np.ndarray | None
     max_iter: int
     tol: float
+    keywords: Keywords | None = None
+    perplexity_tol: float = 0.0  # an iteration that changes it less ends the fit
+
+    @property
+    def n_named(self) -> int:
+        """How many of the first topics have keywords."""
+        return 0 if self.keywords is None else len(self.keywords.names)
 
     @property
     def moves_topics(self) -> bool:

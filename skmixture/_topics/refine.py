@@ -7,10 +7,14 @@ import numpy as np
 
 from skmixture._data.corpus import Corpus
 from skmixture._data.passes import Block
+from skmixture._data.rows import row_sums
 from skmixture._mixing.dirichlets import LEARNING, DirichletMixture
 from skmixture._mixing.kernel import Effort, Rows, Words, weigh
-from skmixture._topics.merge import merge_plan, overlap_of
+from skmixture._mixing.measure import onto_simplex
+from skmixture._topics.keywords import anchor
+from skmixture._topics.merge import merge_plan
 from skmixture._topics.options import Options
+from skmixture._topics.smoothing import fit_word_prior
 from skmixture._topics.sweep import (
     MAX_ECHO,
     Documents,
@@ -26,22 +30,28 @@ _MOMENTUM = 0.92
 # On small corpora counts can swing for ever, so a damped pass follows an overshoot.
 _SWING, _DAMPING = 1e-3, -0.5
 COLD = Sweeps(3, 0.6, MAX_ECHO)  # for a block that remembers nothing
-_SUMMING = Effort(max_words=128, tail=0.05)
+_SUMMING = Effort(max_words=128, tail=0.05, scored=True)
 _FEW_WORDS = 100  # of a topic; too few to tell its size, or to spare one
 _MAX_PRECISION = 2  # of a row's α, in backgrounds; its own words chose that α
+_FIXED_ITERATIONS = 3  # that learn the prior of topics that stay as they are
+_RETENTION = 0.8  # of the prior's statistics, from pass to pass
 _MOST_STRETCHES = 7
-_ROWS_PER_KIND = 30  # for k-means
+_ROWS_PER_KIND, _MERGE_ROWS = 30, 10_000  # samples, for k-means and for overlaps
+_EVEN_PASSES = 3  # before sizes mean anything
+_SINK = 0.07  # of a document's words, in the α of the topic that gathers common ones
 
 
 class Topics(NamedTuple):
     """Expected counts, words x topics; their prior; and how the passes ended.
 
-    `weights` is the mean of the documents' proportions.
+    `eta` smooths the counts, and `weights` is the mean of the documents' proportions.
     """
 
     counts: np.ndarray
+    eta: float
     prior: DirichletMixture
     weights: np.ndarray
+    perplexity: float
     n_iter: int
     converged: bool
 
@@ -119,13 +129,14 @@ def _recall(block: Block, words: Words, plan: Pass) -> Documents:
     return documents
 
 
-def total_proportions(block: Block, words: Words, plan: Pass) -> tuple[np.ndarray]:
-    """Add up the rows' posterior means, as `transform` finds them but more roughly."""
+def _conclude_block(block: Block, words: Words, plan: Pass) -> tuple[np.ndarray, float]:
+    """Total the rows' means and evidence, found as for new rows but more roughly."""
     documents, rows = _recall(block, words, plan), Rows.of(block.counts, None)
     found = weigh(
         rows, words, plan.prior.components, documents.latest, documents.alphas, _SUMMING
     )
-    return (block.weights @ found.means,)
+    means = documents.posterior_means(found, row_sums(block.counts))
+    return block.weights @ means, block.weights @ found.log_evidence
 
 
 def _weigh_kinds(
@@ -147,21 +158,139 @@ def _weigh_kinds(
     return evidence.draws, evidence.sums, rows.weights @ evidence.means
 
 
-def _stretches(n_topics: int, n_kinds: int) -> int:
-    """Return over how many passes every row is weighed once.
+class _Passes:
+    """The word counts as the passes move them, with momentum."""
 
-    A few topics are cheap to weigh, and the shape of their mixture is slow to settle.
+    def __init__(
+        self,
+        corpus: Corpus,
+        start: np.ndarray,
+        n_topics: int,
+        options: Options,
+        progress: Callable[[float], None],
+    ) -> None:
+        self.corpus, self.options, self.progress = corpus, options, progress
+        self.blocks = corpus.blocks.map(Block.afresh)
+        self.alpha, self.eta = options.working_priors(corpus, n_topics)
+        # Left out of so few words, a word finds no topic, and all topics melt into one.
+        self.own = min(1.0, corpus.length / (_FEW_WORDS * n_topics))
+        self.history: list[float] = []
+        self.merged: np.ndarray | None = None
+        self._begin(start)
+
+    def _begin(self, counts: np.ndarray) -> None:
+        self.k, self.momentum = counts.shape[1], 0.0
+        self.latest, self.ahead = as_table(counts), as_table(counts)
+        self.sizes = self.latest.sum(axis=0)[: self.k]
+
+    @property
+    def counts(self) -> np.ndarray:
+        return self.latest[:, : self.k]
+
+    def merge(self, plan: np.ndarray) -> None:
+        self._begin(self.counts @ plan)
+        self.merged = plan
+
+    def run(
+        self,
+        prior: DirichletMixture,
+        weighed: tuple[float, float] | None = None,
+        n_rows: int = 0,
+    ) -> Totals:
+        """Make a pass, which also returns the topic counts of about `n_rows` rows."""
+        stride = n_rows and 1 + self.corpus.n_rows // n_rows
+        plan, self.merged = (
+            Pass(prior, self.momentum, self.merged, weighed, stride),
+            None,
+        )
+        totals = self.sizes + len(self.ahead) * self.eta
+        if self.options.keywords is not None:
+            totals *= self.options.keywords.penalties(self.corpus, self.sizes)
+        words = Words.of(self.ahead, totals, self.eta, self.own)
+        found = Totals(*self.blocks.total(sweep_block, words, plan))
+        self.history.append(found.objective / self.corpus.word_counts.sum())
+        self.progress(self.history[-1])
+        if self.options.moves_topics:
+            self._advance(found.word_counts)
+        return found
+
+    def _advance(self, new: np.ndarray) -> None:
+        if self.options.keywords is not None:
+            anchor(new, *self.options.keywords.locate(self.corpus.vocabulary))
+        sizes = np.zeros(new.shape[1], np.float32)
+        overshoot = extrapolate_words(
+            new, self.latest, self.ahead, self.momentum, sizes
+        )
+        swinging, self.sizes = overshoot > _SWING and self.momentum > 0, sizes[: self.k]
+        self.momentum = _DAMPING if swinging else _MOMENTUM * (len(self.history) > 1)
+
+    @property
+    def settled(self) -> bool:
+        """Whether passes gain under `tol` each; by pairs, since they may swing."""
+        gain = (sum(self.history[-2:]) - sum(self.history[-4:-2])) / 4
+        change = PASSES_PER_ITERATION * abs(gain) * np.exp(-self.history[-1])
+        return gain <= self.options.tol or change < self.options.perplexity_tol
+
+
+def _explore(
+    passes: _Passes, n_topics: int, n_passes: int, rng: np.random.Generator
+) -> DirichletMixture:
+    """Fit LDA, merging spare topics away, and start the kinds from its documents.
+
+    Each α follows its topic's size, or rare topics would swell. Until the merge, the
+    broadest topic has an α so large that it gathers the words common to all documents.
     """
+    corpus, options, merge_at = passes.corpus, passes.options, (4 * n_passes - 1) // 7
+    n_kinds, alpha = (
+        options.n_kinds(n_topics, corpus.n_documents),
+        np.full(passes.k, passes.alpha),
+    )
+    breadths = np.sqrt(corpus.frequencies, dtype=np.float32) @ np.sqrt(
+        passes.counts / passes.sizes
+    )
+    sink = options.n_named + np.argsort(-breadths[options.n_named :])[:1]
+    for step in range(n_passes):
+        merging, last = passes.k > n_topics and step == merge_at, step + 1 == n_passes
+        n_rows = _MERGE_ROWS if merging else _ROWS_PER_KIND * n_kinds * last
+        found = passes.run(DirichletMixture.single(alpha), n_rows=n_rows)
+        rows, weights = np.vstack(found.rows), np.concatenate(found.row_weights)
+        if merging:
+            passes.merge(merge_plan(passes.counts, rows * weights[:, None], n_topics))
+            rows = rows @ passes.merged
+        even = options.alpha or step < _EVEN_PASSES
+        sizes = np.ones(passes.k) if even else passes.sizes + float(_FEW_WORDS)
+        alpha = passes.alpha * (sizes / sizes.mean()).astype(float)
+        if step < merge_at and options.init is None and not options.alpha:
+            alpha[sink] += _SINK * corpus.length / corpus.n_documents
+    prior = DirichletMixture.single(alpha)
     return (
-        int(np.clip((n_topics / 4) ** 2, 1, _MOST_STRETCHES))
+        prior.with_kinds(onto_simplex(rows + alpha), weights, n_kinds, rng)
         if n_kinds
-        else 2 * _MOST_STRETCHES
+        else prior
     )
 
 
-def _has_settled(history: list[float], tol: float) -> bool:
-    """Tell whether passes gain under `tol` each; by pairs, since they may swing."""
-    return sum(history[-2:]) - sum(history[-4:-2]) <= 4 * tol
+def _learn(passes: _Passes, prior: DirichletMixture, n_passes: int) -> DirichletMixture:
+    """Learn the prior from a stretch of the rows a pass, and sweep them under it."""
+    corpus, memory = passes.corpus, 0.0
+    # A few topics are cheap to weigh, and the shape of their mixture is slow to settle.
+    wanted = (
+        min((passes.k / 4) ** 2, _MOST_STRETCHES)
+        if len(prior.weights) > 1
+        else n_passes
+    )
+    n_stretches = int(np.clip(wanted, 1, min(n_passes, 1 + corpus.n_rows // 200)))
+    for step in range(n_passes):
+        turn = step % n_stretches
+        found = passes.run(prior, (turn / n_stretches, (turn + 1) / n_stretches))
+        if seen := found.sums[:, 0].sum():
+            prior = prior.step(
+                found.draws, found.sums, memory, background=not passes.options.alpha
+            )
+            memory = (
+                _RETENTION * (memory + seen) * max(1 - seen / corpus.n_documents, 0)
+            )
+    return prior
 
 
 def refine(
@@ -172,93 +301,32 @@ def refine(
     rng: np.random.Generator,
     progress: Callable[[float], None] = lambda objective: None,
 ) -> Topics:
-    """Refine the word counts in `start`, for a corpus in whole words.
-
-    The first half of the planned passes is LDA, with each α in proportion to its
-    topic's size; spare topics are merged away in it. In the second half the prior is
-    learned, and each row is swept under the α of its kinds.
-    """
-    n_passes = PASSES_PER_ITERATION * (options.max_iter if options.moves_topics else 3)
-    planned = min(USUAL_PASSES, n_passes)
-    merge_at, learn_from = 2 * planned // 7, planned // 2
-    (n_words, k), (alpha, eta) = start.shape, options.working_priors(corpus, n_topics)
-    n_kinds = options.n_kinds(n_topics, corpus.n_documents)
-    n_stretches, memory = (
-        min(
-            _stretches(n_topics, n_kinds),
-            1 + corpus.n_rows // 200,
-            planned - learn_from,
-        ),
-        0.0,
+    """Refine the word counts in `start`, for a corpus in whole words."""
+    most = options.max_iter if options.moves_topics else _FIXED_ITERATIONS
+    n_iter = min(most, USUAL_PASSES // PASSES_PER_ITERATION)
+    passes, half = (
+        _Passes(corpus, start, n_topics, options, progress),
+        n_iter * PASSES_PER_ITERATION // 2,
     )
-    # Left out of so few words, a word finds no topic, and all topics melt into one.
-    own = min(1.0, corpus.length / (_FEW_WORDS * n_topics))
-    latest, ahead = as_table(start), as_table(start)
-    totals, history, overshoot = latest.sum(axis=0), [], 0.0
-    plan = Pass(DirichletMixture.single(np.full(k, alpha)))
-    blocks = corpus.blocks.map(Block.afresh)
-    for step in range(n_passes):
-        merging = k > n_topics and step >= merge_at
-        ending = step + 1 >= planned and (step + 1) % PASSES_PER_ITERATION == 0
-        if merging or step + 1 == learn_from:
-            plan = plan._replace(
-                stride=1
-                + corpus.n_rows // (_ROWS_PER_KIND * max(n_kinds, 300 * merging, 1))
-            )
-        words = Words.of(ahead, totals[:k] + n_words * eta, eta, own)
-        found = Totals(*blocks.total(sweep_block, words, plan))
-        history.append(found.objective / corpus.word_counts.sum())
-        progress(history[-1])
-        if options.moves_topics:
-            totals = np.zeros_like(totals)
-            overshoot = extrapolate_words(
-                found.word_counts, latest, ahead, plan.momentum, totals
-            )
-
-        prior, merged = plan.prior, None
-        momentum = (
-            _DAMPING
-            if overshoot > _SWING and plan.momentum > 0
-            else _MOMENTUM * (step > 0)
-        )
-        if plan.weighed:
-            if np.any(found.sums):
-                prior = prior.step(
-                    found.draws, found.sums, memory, background=not options.alpha
-                )
-                seen = found.sums[:, 0].sum()
-                memory = (memory + seen) * max(1 - seen / corpus.n_documents, 0) / 2
-        else:
-            if merging:
-                rows = (
-                    np.vstack(found.rows) * np.concatenate(found.row_weights)[:, None]
-                )
-                merged = merge_plan(latest[:, :k], overlap_of(rows), n_topics)
-                counts, k, momentum = latest[:, :k] @ merged, n_topics, 0.0
-                latest, ahead = as_table(counts), as_table(counts)
-                totals = latest.sum(axis=0)
-            sizes = np.ones(k) if options.alpha or step < 3 else totals[:k] + _FEW_WORDS
-            prior = DirichletMixture.single(alpha * (sizes / sizes.mean()))
-            if step + 1 == learn_from and n_kinds:
-                rows = np.vstack(found.rows)
-                rows = (rows if merged is None else rows @ merged) + prior.alphas[0]
-                rows /= rows.sum(axis=1, keepdims=True)
-                prior = prior.with_kinds(
-                    rows, np.concatenate(found.row_weights), n_kinds, rng
-                )
-        turn, weighed = (step + 1 - learn_from) % n_stretches, None
-        if step + 1 >= learn_from:
-            weighed = (turn / n_stretches, (turn + (step + 1 < planned)) / n_stretches)
-        plan = Pass(prior, momentum, merged, weighed)
-        if ending and (converged := _has_settled(history, options.tol)):
-            break
-    words = Words.of(latest, latest.sum(axis=0)[:k] + n_words * eta, eta, 0)
-    (weights,) = blocks.total(total_proportions, words, plan)
-    weights /= weights.sum()
-    if not options.moves_topics:
-        return Topics(
-            start, prior, weights, min(options.max_iter, 1), options.max_iter > 0
-        )
+    prior = _learn(passes, _explore(passes, n_topics, half, rng), half)
+    while n_iter < most and not passes.settled:
+        n_iter += 1
+        for _ in range(PASSES_PER_ITERATION):
+            passes.run(prior, (0, 0))
+    eta = passes.eta if options.eta else fit_word_prior(passes.counts, corpus.word_size)
+    words = Words.of(
+        passes.latest, passes.counts.sum(axis=0, dtype=float) + len(start) * eta, eta, 0
+    )
+    weights, evidence = passes.blocks.total(
+        _conclude_block, words, Pass(prior, weighed=(0, 0))
+    )
+    converged = passes.settled if options.moves_topics else options.max_iter > 0
     return Topics(
-        latest[:, :k], prior, weights, (step + 1) // PASSES_PER_ITERATION, converged
+        passes.counts,
+        eta,
+        prior,
+        weights / weights.sum(),
+        float(np.exp(-evidence / corpus.word_counts.sum())),
+        n_iter if options.moves_topics else min(options.max_iter, 1),
+        bool(converged),
     )

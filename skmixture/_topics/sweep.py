@@ -18,6 +18,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from skmixture._core.jit import inlined, kernel
+from skmixture._core.momentum import FLOOR
 from skmixture._core.simd import (
     WIDTH,
     load,
@@ -31,9 +32,9 @@ from skmixture._core.simd import (
     store,
     total,
 )
-from skmixture._mixing.kernel import Rows, Words
+from skmixture._mixing.dirichlets import INFERENCE
+from skmixture._mixing.kernel import Evidence, Rows, Words
 
-_FLOOR = 0.1  # momentum leaves a count at least this fraction of its new value
 _TINY = 1e-30
 _SETTLED = 2e-3  # a change in proportions
 # Σ g² is not stored, but taken as D² (_SHARED / nonzeros + _LEAST_PURITY).
@@ -59,6 +60,13 @@ class Documents(NamedTuple):
     def blank(cls, n_rows: int, alpha: np.ndarray) -> Self:
         latest, ahead = (padded_zeros(n_rows, len(alpha), np.float32) for _ in range(2))
         return cls(latest, ahead, as_table(alpha[None]))
+
+    def posterior_means(self, evidence: Evidence, lengths: np.ndarray) -> np.ndarray:
+        """Take the filter's means, or for rows too long for it, those of the sweeps."""
+        means, long = evidence.means, lengths > INFERENCE.max_words
+        means[long] = (self.latest[long] + evidence.alphas[long])[:, : means.shape[1]]
+        means /= (means @ np.ones(means.shape[1]))[:, None]
+        return means
 
 
 class Sweeps(NamedTuple):
@@ -258,10 +266,10 @@ def _sweep(
 def _extrapolate(
     new: np.ndarray, latest: np.ndarray, ahead: np.ndarray, place: int, momentum: float
 ) -> None:
-    """Store a vector of new counts, and their extrapolation from the ones before."""
+    """Store a vector of new counts, and `momentum.extrapolate` them, in place."""
     further = new + spread(momentum, latest) * (new - load(latest, place))
     store(latest, place, new)
-    store(ahead, place, maximum(further, new * spread(_FLOOR, latest)))
+    store(ahead, place, maximum(further, new * spread(FLOOR, latest)))
 
 
 @kernel

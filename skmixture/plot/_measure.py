@@ -1,14 +1,17 @@
-"""The learned mixing measure, on a triangle or a map."""
+"""The learned mixing measure: on a triangle, on a map, or as a table of kinds."""
 
 from typing import Any, Self
 
 import numpy as np
 
-from skmixture._inspect.words import rank_words, split_pipeline, topics_of
-from skmixture.plot._words import AS_TEXT, shorten
+from skmixture._inspect.reading import given_names, in_use, split_pipeline, topics_of
+from skmixture._inspect.words import rank_words
+from skmixture.plot._kinds import draw_kinds
+from skmixture.plot._shared import AS_TEXT, shorten
 
 _TRIANGLE = np.array([[0.5, 0.75**0.5], [0.0, 0.0], [1.0, 0.0]])
 _MAX_LABELS = 20
+_MAX_MAPPED, _MAX_TABULATED = 4, 100  # topics
 
 
 def _place_topics(topics: np.ndarray) -> np.ndarray:
@@ -24,11 +27,16 @@ def _place_topics(topics: np.ndarray) -> np.ndarray:
 
 
 class MixingMeasureDisplay:
-    """The atoms of a mixing measure, each at the mean of its topics' corners.
+    """Where a mixing measure has its mass, and which topics go together.
 
-    With three topics this is the simplex itself. With more it is a map, on which
-    different mixes can share a spot. An atom's area is its weight, and its colour
-    is its main topic. Atoms beyond the topics' simplex are drawn on its edge.
+    Up to four topics, and any clusters, are corners, and each atom is drawn at their
+    mean; with three this is the simplex itself. An atom's area is its weight, and its
+    colour is its main topic.
+
+    More topics are the rows of a table, related ones side by side. On the left are
+    their correlations; white is that of unrelated topics, which is negative because
+    proportions sum to 1. On the right, each column is a common kind of document, headed
+    by its share of the corpus, and a dot's area is the topic's proportion in that kind.
 
     Parameters
     ----------
@@ -40,11 +48,13 @@ class MixingMeasureDisplay:
         Where each topic is drawn.
     labels : list of str
         One for each topic.
+    correlation : ndarray of shape (n_topics, n_topics), default=None
+        If given, the table is drawn, of the first hundred topics at most.
 
     Attributes
     ----------
     scatter_ : matplotlib PathCollection
-        The atoms.
+        The atoms, or the dots of the table.
     ax_ : matplotlib Axes
         The axes drawn on.
     figure_ : matplotlib Figure
@@ -66,11 +76,13 @@ class MixingMeasureDisplay:
         weights: np.ndarray,
         corners: np.ndarray,
         labels: list[str],
+        correlation: np.ndarray | None = None,
     ) -> None:
         self.proportions = proportions
         self.weights = weights
         self.corners = corners
         self.labels = labels
+        self.correlation = correlation
 
     @classmethod
     def from_estimator(
@@ -94,22 +106,32 @@ class MixingMeasureDisplay:
             The display, drawn.
         """
         _, model = split_pipeline(estimator)
-        if not hasattr(model, "word_counts_"):
+        if not hasattr(model, "effective_documents_"):
             raise TypeError(
                 "MixingMeasureDisplay draws a SnapshotMixtureEstimator or a "
                 f"KSpikeMixtureEstimator, not {type(model).__name__}."
             )
-        used = np.argsort(-model.weights_, kind="stable")[: model.n_components_]
+        used = in_use(model)
+        used = used[np.argsort(-model.weights_[used], kind="stable")]
         proportions = getattr(model, "atom_topics_", np.eye(len(model.weights_)))[
             :, used
         ]
-        words, _ = rank_words(estimator, vocabulary, 2, 0.6)
-        labels = [f"{j}: {', '.join(map(shorten, words[j]))}" for j in used]
+        tabulated = len(used) > _MAX_MAPPED and hasattr(model, "topic_correlation_")
+        names = given_names(model)
+        words, _ = rank_words(estimator, vocabulary, 3 if tabulated else 2, 0.6)
+        labels = [
+            f"{shorten(names.get(j, j))}: {', '.join(map(shorten, words[j]))}"
+            for j in used
+        ]
         corners = _place_topics(topics_of(model)[used])
-        return cls(proportions, model.mixing_measure_.weights, corners, labels).plot(ax)
+        correlation = (
+            model.topic_correlation_[np.ix_(used, used)] if tabulated else None
+        )
+        weights = model.mixing_measure_.weights
+        return cls(proportions, weights, corners, labels, correlation).plot(ax)
 
     def plot(self, ax: Any = None) -> Self:
-        """Draw the atoms, and label the first twenty topics.
+        """Draw the table, or the atoms with labels for the first twenty corners.
 
         Parameters
         ----------
@@ -123,12 +145,25 @@ class MixingMeasureDisplay:
         """
         import matplotlib.pyplot as plt
 
+        k = min(len(self.labels), _MAX_TABULATED)
         if ax is None:
-            _, ax = plt.subplots(figsize=(7, 5.5), layout="constrained")
+            size = (
+                (7, 5.5) if self.correlation is None else (6 + 0.18 * k, 2.6 + 0.14 * k)
+            )
+            _, ax = plt.subplots(figsize=size, layout="constrained")
+        if self.correlation is None:
+            self._draw_atoms(ax, plt.get_cmap("tab10"))
+        else:
+            parts = self.proportions[:, :k], self.weights, self.correlation[:k, :k]
+            self.scatter_ = draw_kinds(ax, *parts, self.labels)
+        self.ax_, self.figure_ = ax, ax.figure
+        return self
+
+    def _draw_atoms(self, ax: Any, palette: Any) -> None:
         outward = self.corners - self.corners.mean(axis=0)
         around = np.argsort(np.arctan2(*outward.T))
         ax.fill(*self.corners[around].T, facecolor="0.97", edgecolor="0.6", zorder=0)
-        colours = plt.get_cmap("tab10")(np.argsort(around) % 10)
+        colours = palette(np.argsort(around) % 10)
         self.scatter_ = ax.scatter(
             *(self.proportions @ self.corners).T,
             s=5000 * self.weights,
@@ -160,5 +195,3 @@ class MixingMeasureDisplay:
         ax.margins(0.5 if many else 0.15)
         ax.set_aspect("equal", adjustable="datalim")
         ax.set_axis_off()
-        self.ax_, self.figure_ = ax, ax.figure
-        return self
