@@ -24,9 +24,9 @@ from skmixture._core.simd import (
 )
 from skmixture._data.passes import Block, Blocks
 
-_NEGLIGIBLE = 1e-4  # odds against the best spike that earn no responsibility
+_NEGLIGIBLE = 5e-4  # odds against the best spike that earn no responsibility
 _LOG_NEGLIGIBLE = float(np.log(_NEGLIGIBLE))
-_FAINT = 0.01  # of the pseudo-count: a part of a document not worth leaving out
+_FAINT = 0.1  # of the pseudo-count: a part of a document not worth leaving out
 
 
 class Assignment(NamedTuple):
@@ -67,6 +67,17 @@ class _Settings(NamedTuple):
     scale: float
     dispersion: float
     leave_out: bool
+
+
+class _Scratch(NamedTuple):
+    """A row's scores with each vector's best, and what is used of each of its words."""
+
+    scores: np.ndarray
+    peaks: np.ndarray
+    places: np.ndarray
+    counts: np.ndarray
+    powers: np.ndarray
+    inverses: np.ndarray
 
 
 class _Totals(NamedTuple):
@@ -140,12 +151,18 @@ def _assign_block(
         padded_zeros(3, width, float),
         np.zeros(len(pairs)),
     )
+    longest = np.diff(counts.indptr).max(initial=0)
+    scratch = _Scratch(
+        *padded_zeros(2, width, np.float32),
+        np.empty(longest, np.intp),
+        *np.empty((3, longest), np.float32),
+    )
     log_likelihood = _assign_rows(
         (counts.indptr, counts.indices, counts.data, block.weights),
         tables,
         settings,
         pairs,
-        padded_zeros(2, width, np.float32),
+        scratch,
         totals,
     )
     return *totals, log_likelihood
@@ -164,7 +181,7 @@ def _assign_rows(
     tables: _Tables,
     settings: _Settings,
     pairs: np.ndarray,
-    scratch: np.ndarray,
+    scratch: _Scratch,
     out: _Totals,
 ) -> float:
     """Add each row to `out` by its responsibilities, and return the log-likelihood."""
@@ -172,25 +189,33 @@ def _assign_rows(
     held, logs, smoothing, norms, sizes, log_sizes, word_weights = tables
     new_words, totals, overlaps = out
     width = held.shape[1]
-    scores, peaks = scratch[0], scratch[1]
+    scores, peaks, places, counts, powers, inverses = scratch
     zero, one = spread(0, held), spread(1, held)
     log_likelihood = 0.0
     for row in range(len(weights)):
         first, last = np.uint64(starts[row]), np.uint64(starts[row + 1])
-        length = weighted_length = 0.0
+        length = 0.0
         for entry in range(first, last):
             length += values[entry]
-            weighted_length += values[entry] * word_weights[words[entry]]
-        inflation = 1 + settings.dispersion * max(length * settings.scale - 1, 0.0)
-        scale = settings.scale / inflation
-        document = weights[row] / max(np.floor(weights[row]), 1.0)
+        scale = settings.scale
+        if settings.dispersion:
+            scale /= 1 + settings.dispersion * max(length * scale - 1, 0.0)
+        size, weighted_length = np.intp(last - first), np.float32(0)
+        for at in range(size):
+            word = np.uint64(words[first + np.uint64(at)])
+            places[at], counts[at] = word * width, values[first + np.uint64(at)] * scale
+            powers[at] = counts[at] * word_weights[word]
+            inverses[at] = np.float32(1) / max(counts[at], np.float32(1e-10))
+            weighted_length += powers[at]
+        document = weights[row]
+        if document >= 2:
+            document /= np.floor(document)
 
         top = 0
         for lane in range(0, width, WIDTH):
             score = load(log_sizes, lane)
-            for entry in range(first, last):
-                power = values[entry] * scale * word_weights[words[entry]]
-                score += spread(power, held) * load(logs, words[entry] * width + lane)
+            for at in range(size):
+                score += spread(powers[at], held) * load(logs, places[at] + lane)
             store(scores, lane, score)
             peaks[lane] = largest(score)
             top = lane if peaks[lane] > peaks[top] else top
@@ -202,23 +227,19 @@ def _assign_rows(
             if peaks[lane] < best + _LOG_NEGLIGIBLE:
                 continue
             own = spread(document, held)
-            for entry in range(first, last):
-                room = load(held, words[entry] * width + lane)
-                room = room * spread(1 / max(values[entry] * scale, 1e-10), held)
+            for at in range(size):
+                room = load(held, places[at] + lane) * spread(inverses[at], held)
                 own = minimum(own, room)
             prior = load(smoothing, lane)
             own = _above(own, _FAINT * document * smoothing[0], held)
             if largest(own) > 0:
-                rest = load(norms, lane) - own * spread(weighted_length * scale, held)
+                rest = load(norms, lane) - own * spread(weighted_length, held)
                 norm = one / maximum(rest, prior)
                 others = load(sizes, lane) - own
                 score = log(maximum(others, spread(PRIOR_DOCUMENTS, held)))
-                for entry in range(first, last):
-                    count = values[entry] * scale
-                    left = load(held, words[entry] * width + lane)
-                    left = maximum(left - own * spread(count, held), zero) + prior
-                    power = spread(count * word_weights[words[entry]], held)
-                    score += power * log(left * norm)
+                for at in range(size):
+                    left = load(held, places[at] + lane) - own * spread(counts[at], held)
+                    score += spread(powers[at], held) * log((maximum(left, zero) + prior) * norm)
                 store(scores, lane, minimum(score, load(scores, lane)))
                 peaks[lane] = largest(load(scores, lane))
             best = max(best, peaks[lane])
@@ -239,15 +260,14 @@ def _assign_rows(
             if peaks[lane] <= best + _LOG_NEGLIGIBLE:
                 continue
             part = load(scores, lane) * spread(unit, held)
-            for entry in range(first, last):
-                place = words[entry] * width + lane
-                added = part * spread(values[entry] * scale, held)
+            for at in range(size):
+                place, added = places[at] + lane, part * spread(counts[at], held)
                 store(new_words, place, load(new_words, place) + added)
-            size = widen(part)
-            square = size * size * spread(1 / weights[row], totals)
-            added_length = size * spread(length * scale, totals)
+            mass = widen(part)
+            square = widen(part * load(scores, lane)) * spread(1 / evidence, totals)
+            added_length = mass * spread(length * scale, totals)
             store(totals, lane, load(totals, lane) + added_length)
-            store(totals, width + lane, load(totals, width + lane) + size)
+            store(totals, width + lane, load(totals, width + lane) + mass)
             store(totals, 2 * width + lane, load(totals, 2 * width + lane) + square)
 
         for pair in range(len(pairs)):

@@ -58,9 +58,9 @@ def refine(corpus: Corpus, start: Fit, effort: Effort, *, prune: bool) -> Fit:
     pseudocount = best_pseudocount(spikes, n_words)
     n_parameters = min(length, spikes.table.size)
     momentum = Momentum(effort.tol * max(n_parameters, ROUNDING * length), window=2)
-    ahead, previous, pruned = spikes, None, False
+    ahead, pruned = spikes, False
     for n_iter in range(1, effort.max_iter + 1):
-        if previous is None or len(spikes.sizes) != len(previous.sizes):
+        if n_iter == 1 or pruned:
             # Very dispersed counts have heavy tails, which small spikes would chase.
             least = _HEAVY_TAILS * dispersion.strong
             smoothing = informative_smoothing(spikes, max(pseudocount, least))

@@ -16,7 +16,7 @@ from skmixture._data.passes import Block, Lanes
 from skmixture._data.products import project
 
 SAMPLE_ROWS, SAMPLE_NONZEROS = 50_000, 2_000_000
-_MERGED_EACH_PASS = 0.2
+_MERGED_EACH_PASS = 0.3
 _MIN_SIZE = 0.3  # documents
 
 
@@ -45,7 +45,7 @@ def spectral_start(
 def _count_cells(n_spikes: int, n_documents: float) -> int:
     """More cells give better optima, while they have a few dozen documents each."""
     spare = min(
-        4 * n_spikes + 24, 340, 8 + n_documents / 24, n_documents / 2 - n_spikes
+        3 * n_spikes + 24, 170, 8 + n_documents / 24, n_documents / 2 - n_spikes
     )
     return n_spikes + int(max(spare, 0)) if n_spikes > 1 else 1
 
