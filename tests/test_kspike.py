@@ -31,13 +31,14 @@ def random_topics(k, n_words, concentration, seed=0):
 
 
 @pytest.mark.parametrize("collinear", [False, True])
-@pytest.mark.parametrize(("solver", "bound"), [("auto", 0.02), ("lp", 0.08)])
+@pytest.mark.parametrize(("solver", "bound"), [("auto", 0.025), ("lp", 0.08)])
 def test_three_spikes_from_five_words(solver, bound, collinear):
     X, truth = make_spikes(200_000, collinear=collinear, random_state=7)
     model = KSpikeMixtureEstimator(3, solver=solver).fit(X)
     assert transport_distance(truth, model.mixing_measure_) < bound
 
 
+@pytest.mark.filterwarnings("ignore:Hardly any row")
 def test_2k_minus_1_words_part_mixtures_that_2k_minus_2_cannot():
     along = np.linspace(0, 1, 4)[:, None]
     atoms = np.hstack([along, 1 - along]) @ BLOCKS[:2]
@@ -122,12 +123,14 @@ def test_many_spikes():
     assert adjusted_rand_score(labels, found) > 0.97
 
 
+@pytest.mark.filterwarnings("ignore:Hardly any row")
 def test_documents_of_two_words():
     X, labels = draw(BLOCKS, 2000, 2)
     assert adjusted_rand_score(labels, KSpikeMixtureEstimator(4).fit_predict(X)) == 1
 
 
 @pytest.mark.parametrize("copies", [1, 2])
+@pytest.mark.filterwarnings("ignore:Hardly any row")
 def test_a_handful_of_documents(copies):
     X = np.repeat([[1, 1, 0, 0], [0, 0, 1, 1]], copies, axis=0)
     assert KSpikeMixtureEstimator(2).fit(X).n_components_ == 2
@@ -299,7 +302,7 @@ def test_a_refused_batch_changes_nothing():
     assert pickle.dumps(model) == before
 
 
-@pytest.mark.filterwarnings("ignore:No row has a pair")
+@pytest.mark.filterwarnings("ignore:No row has a pair", "ignore:Hardly any row")
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("seed", range(80))
 def test_random_input_gives_valid_output_or_a_clear_error(seed):

@@ -49,7 +49,7 @@ def try_subspaces(
     frame = whitened_frame(corpus, subspace, n_spikes)
     if not 1 <= (rank := frame.words.shape[1]) < most:
         return free
-    smoothing = plain_smoothing(free.spikes)
+    smoothing = plain_smoothing(free.spikes)._replace(dispersion=free.dispersion)
 
     def criterion(spikes: Spikes, dimension: int) -> tuple[float, float]:
         found = assign(

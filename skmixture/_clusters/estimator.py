@@ -1,5 +1,6 @@
 """The mixture of k spikes (LRSS §6): clustering with one topic for each document."""
 
+import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -9,27 +10,35 @@ from sklearn.utils import check_scalar
 from skmixture._basis.estimator import L1SphericalBasis, as_transformer
 from skmixture._clusters import online
 from skmixture._clusters.fit import Options, fit
-from skmixture._clusters.lp import MAX_SPIKES
+from skmixture._clusters.lp import MAX_SPIKES, count_long_documents
 from skmixture._clusters.model import Clusters
 from skmixture._core.base import WordCountEstimator
 from skmixture._core.persist import fitted
 from skmixture._core.progress import Progress
+from skmixture._data.corpus import Corpus
 from skmixture._data.validate import check_option, is_dask_array
 
 _USUAL_PASSES = 12
+_FEW_LONG = 0.001  # of the documents
 
 
 class KSpikeMixtureEstimator(WordCountEstimator):
     """Cluster documents, each of which draws all its words from one of k topics.
 
-    The mixing measure has k atoms, the spikes. Documents of 2k - 1 words identify
-    any such measure, and far shorter ones do if the spikes are linearly independent.
+    The model is a mixture of Dirichlet-multinomials, p(x) = Σⱼ wⱼ DM(x | A pⱼ), whose
+    means pⱼ are the spikes. It is fitted by EM, with each document left out of the
+    counts that judge it. Copies of a document matter as much as their number, but
+    are the evidence of one. Documents of 2k - 1 words identify any k spikes, and 3
+    words do if the spikes are linearly independent.
 
     Parameters
     ----------
     n_components : int, default=10
-        The most spikes, up to 2,000. Those that the data do not support get no
-        weight, so give a generous cap if the number is unknown.
+        The number of spikes, up to 2,000; with `prune`, the most.
+    prune : bool, default=True
+        Whether "auto" keeps only the spikes that help to predict held-out documents,
+        so that a generous cap finds their number. If False, `fit` gives exactly
+        `n_components`, as long as there are so many distinct rows.
     solver : {"auto", "lp"}, default="auto"
         "auto" starts from clusters in the spectral basis and refines their
         likelihood. "lp" is the algorithm of LRSS §6: it serves up to 5 spikes, needs
@@ -49,10 +58,11 @@ class KSpikeMixtureEstimator(WordCountEstimator):
         Whether `fit` updates the spikes after each pass or after each batch.
     batch_size : int, default=500
         The documents in a batch of an online `fit`.
-    learning_decay : float, default=0.7
-        How quickly the learning rate of online updates falls; see `partial_fit`.
-    learning_offset : float, default=10.0
-        Damps the first online updates.
+    learning_decay : float, default=1.0
+        Batch t gets the weight ``(learning_offset + t) ** -learning_decay``: 1
+        weighs all batches alike, and less forgets old ones sooner.
+    learning_offset : float, default=0.0
+        Larger values lower the weight of early batches.
     n_jobs : int, default=None
         Threads; by default, those that `KMeans` would use. Results do not vary.
     random_state : int, RandomState, Generator or None, default=0
@@ -72,6 +82,9 @@ class KSpikeMixtureEstimator(WordCountEstimator):
     labels_ : ndarray of shape (n_samples,)
         `predict` of the rows last passed to `fit` or `partial_fit`. For a Dask array
         it is lazy, and is left out of pickles.
+    dispersion_ : float
+        1 / (1 + A): how much a word's occurrence in a document raises the probability
+        of its repeat. It is 0, the multinomial, unless the data show otherwise.
     mixing_measure_ : MixingMeasure
         `components_` with `weights_`.
     background_weight_ : float
@@ -82,11 +95,12 @@ class KSpikeMixtureEstimator(WordCountEstimator):
     word_counts_ : ndarray of shape (n_components, n_features)
         The words given to each spike, in units of `word_size_`.
     word_size_ : float
-        The value that counts as one word: 1 for whole counts, less for tf-idf.
+        The value that counts as one word: 1 for counts, 2 if they were doubled, and
+        the mean value for tf-idf.
     topic_word_prior_ : float
         The pseudo-count, chosen from the data, that smooths `word_counts_`.
     n_documents_, effective_documents_ : float
-        The documents seen, and how many the counts are worth after forgetting.
+        The documents seen, and how many independent ones the counts are worth.
     n_iter_, n_batch_iter_ : int
         The passes of the refinement, and the batches taken in.
     converged_ : bool
@@ -100,6 +114,9 @@ class KSpikeMixtureEstimator(WordCountEstimator):
     ----------
     LRSS: Li, Rabani, Schulman and Swamy, "Learning arbitrary statistical mixtures of
     discrete distributions".
+
+    Holmes, Harris and Quince (2012), "Dirichlet multinomial mixtures: generative
+    models for microbial metagenomics".
 
     Examples
     --------
@@ -130,8 +147,8 @@ class KSpikeMixtureEstimator(WordCountEstimator):
         tol: float = 1e-3,
         learning_method: str = "batch",
         batch_size: int = 500,
-        learning_decay: float = 0.7,
-        learning_offset: float = 10.0,
+        learning_decay: float = 1.0,
+        learning_offset: float = 0.0,
         n_jobs: int | None = None,
         random_state: Any = 0,
         verbose: int = 0,
@@ -201,6 +218,7 @@ class KSpikeMixtureEstimator(WordCountEstimator):
                 model = online.fit_in_batches(corpus, options, schedule, rng, progress)
             else:
                 model = fit(corpus, options, rng, progress)
+            _warn_of_pairs(corpus, model)
         self._warn_unless(model.history.converged, model.history.n_iter)
         return self._assign_labelled(model, features, X)
 
@@ -268,7 +286,8 @@ class KSpikeMixtureEstimator(WordCountEstimator):
         Returns
         -------
         ndarray of shape (n_samples,)
-            Indices into `components_`.
+            Indices into `components_`. A row with no known word gets the heaviest
+            spike, which says nothing about that row.
         """
         return self._by_rows(self._fitted().predict, X)
 
@@ -308,3 +327,17 @@ class KSpikeMixtureEstimator(WordCountEstimator):
         # A blank twin checks X, so that this estimator changes only once all is done.
         twin = KSpikeMixtureEstimator(n_jobs=self.n_jobs)._assign(model, features)
         return self._assign(model, features | {"labels_": twin.predict(X)})
+
+
+def _warn_of_pairs(corpus: Corpus, model: Clusters) -> None:
+    """Warn if several spikes rest on documents of only two words."""
+    if len(model.emission.slots) == 1 or corpus.n_nonzeros >= 3 * corpus.n_rows:
+        return
+    if count_long_documents(corpus, 3) < _FEW_LONG * corpus.n_documents:
+        warnings.warn(
+            "Hardly any row has more than 2 words, but 3 are needed to identify "
+            "spikes: mixtures with other spikes and weights give the same pairs of "
+            "words. Trust components_ and weights_ only if each spike has words of "
+            "its own. Use longer documents, or raise aperture.",
+            stacklevel=3,
+        )

@@ -9,13 +9,14 @@ from skmixture._basis.model import fit_basis
 from skmixture._basis.subspace import Subspace
 from skmixture._clusters.affine import try_subspaces
 from skmixture._clusters.counts import Spikes, best_pseudocount
+from skmixture._clusters.dispersed import maximise_likelihood
 from skmixture._clusters.emission import DirichletMultinomials
 from skmixture._clusters.kernel import assign
 from skmixture._clusters.lp import require_long_documents, spikes_from_slices
 from skmixture._clusters.model import Categorical, Clusters, WordWeights, as_parts
 from skmixture._clusters.refine import Effort, Fit, refine
 from skmixture._clusters.size import drop_unsupported, fill_up
-from skmixture._clusters.smoothing import informative_smoothing
+from skmixture._clusters.smoothing import STRONG, informative_smoothing
 from skmixture._clusters.start import basis_size, given_start, spectral_start
 from skmixture._core.online import History
 from skmixture._data.corpus import Corpus
@@ -59,7 +60,12 @@ def fit(
         else:
             start = given_start(data, initial, np.full(k, 1 / k))
             found = refine(data, start, effort, prune=options.prune)
-        if options.max_iter and data is not corpus:
+        dispersed = (
+            found.dispersion and data.length > STRONG * found.spikes.lengths.sum()
+        )
+        if options.max_iter and dispersed:
+            found = maximise_likelihood(corpus.balanced, found)
+        elif options.max_iter and data is not corpus:
             found = _estimate(corpus, found)
         if not options.prune:
             found = fill_up(corpus.balanced, found, k, rng)

@@ -238,8 +238,12 @@ def _assign_rows(
                 others = load(sizes, lane) - own
                 score = log(maximum(others, spread(PRIOR_DOCUMENTS, held)))
                 for at in range(size):
-                    left = load(held, places[at] + lane) - own * spread(counts[at], held)
-                    score += spread(powers[at], held) * log((maximum(left, zero) + prior) * norm)
+                    left = load(held, places[at] + lane) - own * spread(
+                        counts[at], held
+                    )
+                    score += spread(powers[at], held) * log(
+                        (maximum(left, zero) + prior) * norm
+                    )
                 store(scores, lane, minimum(score, load(scores, lane)))
                 peaks[lane] = largest(load(scores, lane))
             best = max(best, peaks[lane])

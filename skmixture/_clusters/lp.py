@@ -50,13 +50,18 @@ class Slice(NamedTuple):
 
 def require_long_documents(corpus: Corpus, n_spikes: int) -> None:
     """Refuse a corpus in which too few documents show 2k - 1 words."""
-    (found,) = corpus.blocks.total(_count_long_documents, 2 * n_spikes - 1)
+    found = count_long_documents(corpus, 2 * n_spikes - 1)
     if n_spikes > 1 and found < (needed := _DOCUMENTS_PER_SPIKE * n_spikes):
         raise ValueError(
             f"solver='lp' needs at least {needed} documents of 2k - 1 = "
             f"{2 * n_spikes - 1} or more words to find {n_spikes} spikes, but there "
             f"are {found:g}. Lower n_components, raise aperture, or use solver='auto'."
         )
+
+
+def count_long_documents(corpus: Corpus, n_words: int) -> float:
+    """Count the documents that have at least so many words."""
+    return corpus.blocks.total(_count_long_documents, n_words)[0]
 
 
 def _long_weights(block: Block, n_words: int) -> np.ndarray:

@@ -15,7 +15,7 @@ _MOST_SMOOTHING = 5.0  # so that its bias fades as the corpus grows
 _PLENTY = 100  # a word's mean count in a spike, by which word weights are half faded
 _COMMON = 0.003  # of the documents; a rarer word's information is mostly noise
 _LEAST_INFORMATION = 0.01
-STRONG = 3
+STRONG = 4  # words that are worth one independent word
 _SLIGHT = 0.1  # a change in a document's worth that is not worth making
 
 

@@ -62,10 +62,11 @@ def merge_down(
             return spikes
         dispersion.update(spikes)
         smoothing = stray_word_smoothing(spikes)._replace(dispersion=dispersion.value)
-        return assign(blocks, spikes, smoothing, corpus.word_size).spikes
+        spikes = assign(blocks, spikes, smoothing, corpus.word_size).spikes
+        return spikes.keep(spikes.sizes >= _MIN_SIZE)
 
     def merge(spikes: Spikes, pairs: np.ndarray) -> Spikes:
-        return improve(join(spikes, pairs, spikes.sizes >= _MIN_SIZE))
+        return improve(join(spikes, pairs, spikes.sizes > 0))
 
     spikes = spikes.select(np.arange(len(spikes.sizes)))  # `join` overwrites
     if settle:
