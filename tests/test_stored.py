@@ -33,7 +33,9 @@ def test_it_predicts_as_before(stored):
             continue
         now = getattr(model, name)
         now = now(X) if callable(now) else now
-        assert_allclose(now, before, rtol=1e-4, atol=1e-5, err_msg=name)
+        # The faint background of clusters was a bound, and is an estimate.
+        faint = name == "score_samples" and hasattr(model, "labels_")
+        assert_allclose(now, before, 3e-3 if faint else 1e-4, 1e-5, err_msg=name)
 
 
 def test_it_clones_and_pickles_again(stored):

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import reduce
 from itertools import pairwise
+from operator import add
 from typing import Any, Protocol
 
 import numpy as np
@@ -14,6 +15,8 @@ from skmixture._core.threads import ThreadMap
 
 _MIN_LANE_NONZEROS = 20_000  # below this a thread costs more than it saves
 _MAX_LANES = 16
+_LANE_NONZEROS, _LANE_WORDS = 40_000, 2
+_RANGE_BYTES = 2**19  # of a table, in one task
 
 
 @dataclass
@@ -58,6 +61,13 @@ def add_results(first: tuple, second: tuple) -> tuple:
         np.add(a, b, out=a) if isinstance(a, np.ndarray) else a + b
         for a, b in zip(first, second, strict=True)
     )
+
+
+def ranges(table: np.ndarray) -> list[slice]:
+    """Cut the rows of a table into tasks, by its size alone."""
+    n_tasks = min(1 + table.nbytes // _RANGE_BYTES, _MAX_LANES)
+    cuts = [len(table) * task // n_tasks for task in range(n_tasks + 1)]
+    return [slice(*ends) for ends in pairwise(cuts)]
 
 
 def row_slices(counts: sparse.csr_array, n_slices: int) -> list[slice]:
@@ -112,9 +122,10 @@ class Lanes:
     def split(cls, whole: Block, thread_map: ThreadMap) -> "Lanes":
         """Cut a block into lanes, each worth the table of words that it will fill."""
         counts = whole.counts
+        # Each lane clears, fills and adds a table of all the words, at every pass.
         worthwhile = min(
             counts.nnz // _MIN_LANE_NONZEROS,
-            max(2, counts.nnz // (100_000 + 32 * counts.shape[1])),
+            max(2, counts.nnz // (_LANE_NONZEROS + _LANE_WORDS * counts.shape[1])),
             _MAX_LANES,
         )
         slices = row_slices(counts, 1 << max(0, worthwhile.bit_length() - 1))
@@ -128,4 +139,15 @@ class Lanes:
 
     def total(self, function: Callable[..., tuple], *arguments: Any) -> tuple:
         results = self.thread_map(lambda b: function(b, *arguments), self.blocks)
-        return reduce(add_results, results)
+        return tuple(self._add(parts) for parts in zip(*results, strict=True))
+
+    def _add(self, parts: tuple) -> Any:
+        if not isinstance(parts[0], np.ndarray) or not parts[0].ndim:
+            return reduce(add, parts)
+
+        def add_range(rows: slice) -> None:
+            for part in parts[1:]:
+                parts[0][rows] += part[rows]
+
+        self.thread_map(add_range, ranges(parts[0]) if len(parts) > 1 else [])
+        return parts[0]

@@ -34,11 +34,12 @@ def fit(
 ) -> TopicModel:
     """Fit from nothing. With `stream`, later batches may support further topics."""
     basis, subspace = fit_basis(
-        corpus, options.n_topics, options.epsilon, rng, _EIGEN_ROUNDS
+        corpus.balanced, options.n_topics, options.epsilon, rng, _EIGEN_ROUNDS
     )
-    words = in_words(corpus, options.word_size(corpus))
+    size = options.word_size(corpus)
+    words = corpus.balanced.in_words(size)
     n_topics = _count_topics(
-        words, subspace, options._replace(keywords=None), rng, stream
+        corpus.in_words(size), subspace, options._replace(keywords=None), rng, stream
     )
     n_topics = max(n_topics, options.n_named)
     if options.init is not None:
@@ -76,39 +77,32 @@ def _count_topics(
     return supported_rank(corpus, subspace, options, rng)
 
 
-def _divide(block: Block, word_size: float) -> Block:
-    return Block(block.counts / word_size, block.weights)
-
-
 def in_words(corpus: Corpus, word_size: float) -> Corpus:
-    """Read fractional counts, such as tf-idf, as so many whole words."""
-    if word_size == 1:
-        return corpus
-    return replace(
-        corpus,
-        blocks=corpus.blocks.map(_divide, word_size),
-        word_counts=corpus.word_counts / word_size,
-        word_size=corpus.word_size / word_size,
-    )
+    return corpus.in_words(word_size)
 
 
 def assemble(
     corpus: Corpus, topics: Topics, basis: Basis, options: Options
 ) -> TopicModel:
     """Smooth the topics of a corpus, in the units of X."""
-    word_size, n_documents = options.word_size(corpus), float(corpus.n_documents)
+    word_size = options.word_size(corpus) * corpus.evidence.scale
     counts = topics.counts * np.float32(word_size)
     if options.keywords is not None:
         counts /= options.keywords.factors(corpus.vocabulary)[:, None]
     emission = Multinomials(
-        counts,
+        corpus.restore_phrases(counts),
         options.eta or topics.eta * word_size,
         corpus.vocabulary,
         np.arange(counts.shape[1]),
         corpus.n_features,
         options.n_topics,
     )
-    history = History(topics.n_iter, topics.converged, n_documents, n_documents)
+    history = History(
+        topics.n_iter,
+        topics.converged,
+        float(corpus.n_documents),
+        float(corpus.balanced.n_documents),
+    )
     return TopicModel(
         emission.compacted(),
         topics.prior,
@@ -124,8 +118,9 @@ def assemble(
 
 def training_perplexity(model: TopicModel, corpus: Corpus) -> float:
     """Score the snapshots as new rows would be scored."""
-    (total,) = corpus.blocks.total(_score_block, model, corpus.vocabulary)
-    return float(np.exp(-total / corpus.word_counts.sum()))
+    words = corpus.in_words(1 / corpus.evidence.scale)  # as X had them
+    (total,) = words.blocks.total(_score_block, model, corpus.vocabulary)
+    return float(np.exp(-total / words.word_counts.sum()))
 
 
 def _score_block(

@@ -217,9 +217,8 @@ class _Passes:
     def _advance(self, new: np.ndarray) -> None:
         if self.options.keywords is not None:
             anchor(new, *self.options.keywords.locate(self.corpus.vocabulary))
-        sizes = np.zeros(new.shape[1], np.float32)
-        overshoot = extrapolate_words(
-            new, self.latest, self.ahead, self.momentum, sizes
+        sizes, overshoot = extrapolate_words(
+            new, self.latest, self.ahead, self.momentum, self.corpus.thread_map
         )
         swinging, self.sizes = overshoot > _SWING and self.momentum > 0, sizes[: self.k]
         self.momentum = _DAMPING if swinging else _MOMENTUM * (len(self.history) > 1)

@@ -32,6 +32,8 @@ from skmixture._core.simd import (
     store,
     total,
 )
+from skmixture._core.threads import ThreadMap
+from skmixture._data.passes import ranges
 from skmixture._mixing.dirichlets import INFERENCE
 from skmixture._mixing.kernel import Evidence, Rows, Words
 
@@ -292,27 +294,45 @@ def _sweep_any_width(
     return _sweep(*parts, width)
 
 
-@kernel
 def extrapolate_words(
     new: np.ndarray,
     latest: np.ndarray,
     ahead: np.ndarray,
     momentum: float,
-    totals: np.ndarray,
-) -> float:
+    thread_map: ThreadMap,
+) -> tuple[np.ndarray, float]:
     """Take in a pass's word counts, and total the extrapolated ones by topic.
 
-    Returns the overshoot: how much further, in squares, the last extrapolation lay from
-    these counts than its starting point did, over their own squares.
+    Also returns the overshoot: how much further, in squares, the last extrapolation lay
+    from these counts than its starting point did, over their own squares.
     """
+
+    def advance(words: slice) -> np.ndarray:
+        sums = padded_zeros(3, new.shape[1], np.float32)
+        _extrapolate_words(new[words], latest[words], ahead[words], momentum, sums)
+        return sums
+
+    totals, overshoots, squares = sum(thread_map(advance, ranges(new)))
+    return totals, overshoots.sum() / squares.sum()
+
+
+@kernel
+def _extrapolate_words(
+    new: np.ndarray,
+    latest: np.ndarray,
+    ahead: np.ndarray,
+    momentum: float,
+    sums: np.ndarray,
+) -> None:
     width, overshoot, squares = new.shape[1], spread(0, new), spread(0, new)
     for word in range(len(new)):
         for lane in range(0, width, WIDTH):
             place = word * width + lane
             counts = load(new, place)
             miss, step = counts - load(ahead, place), counts - load(latest, place)
-            squares += counts * counts
             overshoot += miss * miss - step * step
+            squares += counts * counts
             _extrapolate(counts, latest, ahead, place, momentum)
-            store(totals, lane, load(totals, lane) + load(ahead, place))
-    return total(overshoot) / total(squares)
+            store(sums, lane, load(sums, lane) + load(ahead, place))
+    store(sums, width, overshoot)
+    store(sums, 2 * width, squares)
