@@ -1,8 +1,8 @@
-"""CoinMixtureEstimator beside the NPMLE, R's mixsqp and a beta-binomial.
+"""CoinMixtureEstimator beside the NPMLE, plain EM, R's peers and a beta-binomial.
 
-Run as ``python -m benchmarks.coins [DATA_FOLDER]``. The folder holds binom_*.csv,
-each with columns successes and trials; without it only simulations run. mixsqp runs
-if Rscript can load it.
+Run as ``python -m benchmarks.coins [DATA_FOLDER [TABLE ...]]``. The folder holds
+binom_*.csv, each with columns successes and trials; without it only simulations run.
+mixsqp and deconvolveR run if Rscript can load them.
 """
 
 import shutil
@@ -11,6 +11,7 @@ import sys
 import tracemalloc
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from matplotlib.figure import Figure
 from scipy import optimize, special, stats
 
 from benchmarks._report import geometric_mean, report, save_figure, timed
+from benchmarks._rscript import run_r
 from skmixture import CoinMixtureEstimator
 
 GRID = np.linspace(0, 1, 4001)
@@ -92,7 +94,7 @@ TRUTHS = {
 def fit_error(model, weights, n_flips, counts):
     """Fit the number of coins with each count of heads; return the W1 error."""
     heads = np.arange(n_flips + 1)
-    model.fit(np.column_stack([heads, n_flips - heads]), sample_weight=counts)
+    model.fit(np.column_stack([heads, np.full(len(heads), n_flips)]), None, counts)
     return stats.wasserstein_distance(model.biases_, GRID, model.weights_, weights)
 
 
@@ -101,32 +103,71 @@ def flip(weights, n_flips, n_coins, rng):
     return rng.multinomial(n_coins, chances / chances.sum())
 
 
-def shapes(n_seeds=5):
-    rng, rows = np.random.default_rng(2027), []
-    for name, weights in TRUTHS.items():
-        for n_flips in 10, 20, 50:
-            for n_coins in 10**4, 10**5, 10**6:
-                draws = [flip(weights, n_flips, n_coins, rng) for _ in range(n_seeds)]
-                row = {"truth": name, "flips": n_flips, "coins": n_coins}
-                for solver in "auto", "npmle":
-                    model = CoinMixtureEstimator(solver=solver)
-                    errors = [fit_error(model, weights, n_flips, x) for x in draws]
-                    row[solver] = np.mean(errors)
-                rows.append(row | {"ratio": row["auto"] / row["npmle"]})
-    table = report("coins_w1_by_setting", rows)
-    summary = [
-        {"truth": name, "ratio": geometric_mean(part.ratio), "worst": part.ratio.max()}
-        for name, part in [*table.groupby("truth", sort=False), ("all", table)]
+def em_error(weights, n_flips, counts, n_steps=500):
+    """Return the W1 error of plain EM from a flat start: stopping early smooths it."""
+    biases, masses = (np.arange(200) + 0.5) / 200, np.full(200, 1 / 200)
+    likelihood = stats.binom.pmf(np.arange(n_flips + 1)[:, None], n_flips, biases)
+    for _ in range(n_steps):
+        masses *= counts / counts.sum() / (likelihood @ masses) @ likelihood
+    return stats.wasserstein_distance(biases, GRID, masses, weights)
+
+
+def draw_tables(n_seeds):
+    rng = np.random.default_rng(2027)
+    return [
+        (name, n_flips, n_coins, flip(weights, n_flips, n_coins, rng))
+        for name, weights in TRUTHS.items()
+        for n_flips in (10, 20, 50)
+        for n_coins in (10**4, 10**5, 10**6)
+        for _ in range(n_seeds)
     ]
-    report("coins_w1", summary)
+
+
+def shapes(n_seeds=5):
+    tables = draw_tables(n_seeds)
+    methods = {s: partial(fit_error, Rates(solver=s)) for s in ("auto", "npmle")}
+    errors = pd.DataFrame(tables, columns=["truth", "flips", "coins", "counts"])
+    for label, error in (methods | {"EM, 500 steps": em_error}).items():
+        errors[label] = [error(TRUTHS[name], k, x) for name, k, _, x in tables]
+    with patch("skmixture._rates.select.penalty", lambda n: np.log(n) / 2):
+        auto = methods["auto"]
+        errors["auto with BIC"] = [auto(TRUTHS[name], k, x) for name, k, _, x in tables]
+    rows = [
+        (table, n_flips, heads, count)
+        for table, (_, n_flips, _, counts) in enumerate(tables)
+        for heads, count in enumerate(counts)
+    ]
+    columns = ["table", "flips", "heads", "coins"]
+    if (fits := run_r("deconvolveR", pd.DataFrame(rows, columns=columns))) is not None:
+        for (setting, table), fit in fits.groupby(["setting", "table"]):
+            errors.loc[table, setting] = stats.wasserstein_distance(
+                fit.bias, GRID, fit.weight, TRUTHS[tables[table][0]]
+            )
+    means = (
+        errors.drop(columns="counts")
+        .groupby(["truth", "flips", "coins"], sort=False)
+        .mean()
+    )
+    if fits is not None:
+        means["deconvolveR, best"] = means.filter(like="deconvolveR").min(axis=1)
+    report("coins_w1_by_setting", means.reset_index())
+    ratios = means.drop(columns="auto").rdiv(means["auto"], axis=0)
+    summary = ratios.groupby("truth", sort=False).agg(geometric_mean)
+    summary.loc["all"] = ratios.agg(geometric_mean)
+    summary.loc["worst setting"], summary.loc["best setting"] = (
+        ratios.max(),
+        ratios.min(),
+    )
+    report("coins_w1", summary.reset_index())
 
 
 def lahman_speed(path):
     X = pd.read_csv(path)[["successes", "trials"]].to_numpy()
     rows = []
-    for solver in "npmle", "auto":
-        model, seconds = timed(partial(Rates(solver=solver).fit, X), 5)
-        rows.append({"fit": solver, "seconds": seconds, "score": model.score(X)})
+    models = {solver: Rates(solver=solver) for solver in ("npmle", "auto")}
+    for name, model in (models | {"one prior": Rates(prior_by_trials=False)}).items():
+        _, seconds = timed(partial(model.fit, X), 5)
+        rows.append({"fit": name, "seconds": seconds, "score": model.score(X)})
     if shutil.which("Rscript"):
         script = Path(__file__).with_name("mixsqp.R")
         run = subprocess.run(["Rscript", script, path], capture_output=True, text=True)
@@ -173,6 +214,9 @@ def prediction(folder):
         ours, peer = loss(Rates()), loss(BetaBinomial())
         excess = 100 * (ours / peer - 1)
         rows.append({"task": name, "ours": ours, "peer": peer, "excess %": excess})
+        with patch("skmixture._rates.select.caution", lambda n: 0.0):
+            rows[-1]["without caution"] = 100 * (loss(Rates()) / peer - 1)
+        rows[-1]["one prior"] = 100 * (loss(Rates(prior_by_trials=False)) / peer - 1)
     report("coins_log_loss", rows)
 
 
@@ -233,7 +277,7 @@ def theorems(n_seeds=20):
     figure = Figure(figsize=(9, 3.8), layout="constrained")
     panels = figure.subplots(1, 2, sharey=True)
     for ax, solver, power in zip(panels, ["empirical", "lp"], [0.5, 1], strict=True):
-        model = CoinMixtureEstimator(solver=solver)
+        model = Rates(solver=solver)
         for exponent in 2, 4, 6, 12:
             errors = np.zeros(len(apertures))
             for i, k in [*enumerate(apertures)] * n_seeds:
@@ -255,16 +299,21 @@ def theorems(n_seeds=20):
     report("coins_theorems", rows)
 
 
-def main(folder=None):
+def main(folder=None, *names):
     for solver in "auto", "lp":  # compile and import before timing
         fit_and_intervals(Rates(solver=solver), np.array([[1, 9], [5, 8], [7, 7]]))
-    shapes()
+
+    def timings():
+        if folder:
+            lahman_speed(Path(folder) / "binom_lahman.csv")
+        many_totals()
+        small_inputs()
+
+    tables = {"shapes": shapes, "timings": timings, "theorems": theorems}
     if folder:
-        lahman_speed(Path(folder) / "binom_lahman.csv")
-        prediction(Path(folder))
-    many_totals()
-    small_inputs()
-    theorems()
+        tables["prediction"] = partial(prediction, Path(folder))
+    for name in names or tables:
+        tables[name]()
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ R's ashr runs if Rscript can load it.
 
 import sys
 from functools import partial
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -107,14 +108,17 @@ def no_effects(seed):
     rng, rows = np.random.default_rng(seed), []
     for rate, trials in (0.5, (100, 100)), (0.03, (200, 2000)):
         for n_rows, n_tables in {5: 150, 20: 150, 200: 50, 5000: 50}.items():
-            tails = found = 0
+            tails = found = unguarded = 0
             for _ in range(n_tables):
                 X, _ = draw_table(nulls(0, lambda r, n: 0, rate), trials, n_rows, rng)
                 model = Rates().fit(X)
                 tails += model.tail_probability(X, rate).max() > 0.95
                 found += model.discoveries(X, rate).any()
+                with patch("skmixture._rates.model._WITHHELD", 0.0):
+                    unguarded += model.tail_probability(X, rate).max() > 0.95
             rows.append({"rate": rate, "rows": n_rows, "tables": n_tables})
             rows[-1] |= {"with a tail over 0.95": tails, "with a discovery": found}
+            rows[-1]["tail, if spikes were not held to 0.9"] = unguarded
     report("rates_no_effects", rows)
 
 
@@ -131,6 +135,7 @@ EFFECTS = {
         (1000, 3000),
         0.03,
     ),
+    "15% far better": (nulls(0.15, lambda r, n: 0.44, 0.3), (100, 500), 0.3),
     "no nulls": (lambda r, n: r.beta(20, 20, n), (100, 100), 0.5),
 }
 

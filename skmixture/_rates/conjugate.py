@@ -58,7 +58,8 @@ class BetaMixtures(NamedTuple):
         for n_iter in range(60):
             at = result[rows]
             cdf, density = BetaMixtures(*(field[:, rows] for field in self)).below(at)
-            z = ndtri(np.clip(cdf, 1e-100, 1 - 1e-15))
+            z = ndtri(np.clip(cdf, 1e-14, 1 - 1e-14))
+            density *= np.abs(z) < 7.5  # further out, the probit has no digits
             slope = density * np.sqrt(2 * np.pi) * np.exp(z * z / 2) + 1e-100
             limit = reach[rows] * 2.0**n_iter
             step = np.clip((target - z) / slope, -limit, limit)

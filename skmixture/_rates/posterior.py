@@ -107,13 +107,16 @@ def _summarise(
             _average_members(slices, start, stop, pieces.ratios, pieces.weights, gains)
         threshold = thresholds[i]
         total = moment = tail = null = reach = 0.0
+        flips = rows.coins[i, 0] + rows.coins[i, 1] if len(rows.coins) else 0.0
+        width = 0.5 / math.sqrt(flips + 1e-300)
         for j in range(start, stop):
             left, right, mass = slices[j, 0], slices[j, 1], slices[j, 2]
             total += mass
             moment += mass * slices[j, 3]
             if left == right:
                 error = table[int(slices[j, 4]), 6]
-                null += mass * (left - CLEARLY * error <= threshold + 1e-14)
+                lowest = left - CLEARLY * min(error, width)
+                null += mass * (lowest <= threshold + 1e-14)
                 reach = max(reach, 8 * error * (mass > _NEGLIGIBLE * evidence))
                 if abs(left - threshold) > 1e-14 and threshold < RIGHT_ANGLE:
                     tail += mass * _normal_cdf((left - threshold) / (error + 1e-300))
