@@ -125,8 +125,8 @@ def judge(runs):
     }
 
 
-def truths(_, cases=CASES, n_runs=40):
-    """The last three columns leave out one part each, or use documents not fitted."""
+def truths(_, cases=CASES, n_runs=25):
+    """Beside the method: `transform`, two parts left out, and documents not fitted."""
     for case in cases:
         runs, narrow, others = [], [], []
         for seed in range(n_runs):
