@@ -195,3 +195,14 @@ def test_a_pipeline_reads_as_its_last_step_does(Estimator, blocks):
         np.testing.assert_equal(function(pipeline, texts), function(model, frame))
     with pytest.raises(ValueError, match="not those that were fitted"):
         topic_table(model, frame.iloc[:, ::-1])
+
+
+def test_keywords_survive_the_refits_even_if_a_half_lacks_them(blocks):
+    frame = pd.DataFrame(blocks.toarray()).add_prefix("w").assign(rare=0)
+    frame.loc[0, "rare"] = 3
+    keywords = {"last": ["w25", "w26"], "odd": ["rare"]}
+    model = SnapshotMixtureEstimator(4, keywords=keywords).fit(frame)
+    assert topic_table(model, frame)["name"][:2] == ["last", "odd"]
+    assert topic_stability(model, frame, 2)[0] > 0.9
+    table = topic_effects(model, frame, frame.w25 + frame.w26 > 0)
+    assert table["topic"][1] == "last" and table["lower"][1] > 0.8

@@ -49,7 +49,9 @@ def stretch_of(model: Any) -> float:
         proportions = rng.dirichlet(model.concentration_[used], n_documents)
     else:
         weights = model.weights_[used]
-        proportions = rng.multinomial(1, weights / weights.sum(), n_documents) * 1.0
+        proportions = rng.multinomial(1, weights / weights.sum(), n_documents).astype(
+            float
+        )
     sizes = sparse.coo_array(rng.multinomial(length, proportions))
     counts = draw_documents(sizes, topics.__getitem__, len(words), rng)
     refit = fit_again(

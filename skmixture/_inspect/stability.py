@@ -3,8 +3,9 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from skmixture._data.rows import canonical_rows
+from skmixture._data.rows import canonical_rows, used_columns
 from skmixture._data.validate import MAX_INDEX, check_number, make_generator
 from skmixture._inspect.likeness import directions_of, pair_up
 from skmixture._inspect.reading import fit_again, read_input, word_names
@@ -57,16 +58,28 @@ def topic_stability(
     if len(rows) < 2:
         raise ValueError(f"X has {len(rows)} non-empty rows, too few to halve.")
     rng, own = make_generator(random_state), directions_of(fitted)
-    total = np.zeros(len(own))
+    words, total = word_names(model), np.zeros(len(own))
     for resample in range(n_resamples):
         # Both halves of each split are used, so every row counts equally often.
         rows = rows[::-1] if resample % 2 else rng.permutation(rows)
+        half = distinct[rows[: len(rows) // 2]]
         refit = fit_again(
             fitted,
-            distinct[rows[: len(rows) // 2]],
+            half,
+            keywords=_themes_in(half, getattr(fitted, "keywords", None), words),
             random_state=int(rng.integers(MAX_INDEX)),
-            vocabulary=word_names(model),  # for keywords, since the rows are bare
+            vocabulary=words,  # for keywords, since the rows are bare
         )
         matched, _, similarity = pair_up(own, directions_of(refit))
         total[matched] += similarity
     return total / n_resamples
+
+
+def _themes_in(counts: sparse.csr_array, keywords: Any, words: Any) -> Any:
+    """Keep the named topics that have a keyword in these rows; the rest become free."""
+    if not keywords:
+        return keywords
+    present = set(words[used_columns(counts)])
+    return {
+        name: given for name, given in keywords.items() if not present.isdisjoint(given)
+    } or None
