@@ -52,10 +52,11 @@ class BetaMixtures(NamedTuple):
         """Return log-odds, by bracketed Newton steps on the probit of `below`."""
         target, (mean, variance) = ndtri(probability), self.moments
         reach = np.sqrt(variance)
+        narrowest = np.sqrt(np.min(1 / self.a + 1 / self.b, axis=0))
         result = np.clip(mean + target * reach, -700, 700)
         low, high = np.full(len(mean), -700.0), np.full(len(mean), 700.0)
         rows = np.arange(len(mean))
-        for n_iter in range(60):
+        for n_iter in range(100):
             at = result[rows]
             cdf, density = BetaMixtures(*(field[:, rows] for field in self)).below(at)
             z = ndtri(np.clip(cdf, 1e-14, 1 - 1e-14))
@@ -65,7 +66,12 @@ class BetaMixtures(NamedTuple):
             step = np.clip((target - z) / slope, -limit, limit)
             low, high = np.where(z < target, at, low), np.where(z < target, high, at)
             inside = (low <= at + step) & (at + step <= high)
-            is_open = (np.abs(target - z) > 3e-3) & (high - low > 1e-9)
+            inside &= n_iter < 8 or n_iter % 2 == 0  # Newton's steps can cycle
+            # The last step goes unchecked, so it must not leap into another component.
+            is_short = np.abs(step) < 0.1 * narrowest[rows]
+            is_open = np.abs(target - z) > np.where(is_short, 3e-3, 1e-5)
+            is_open &= high - low > 1e-9
+            inside &= is_open | is_short
             fallback = np.where(is_open, (low + high) / 2, at)
             result[rows] = np.where(inside, at + step, fallback)
             rows, low, high = rows[is_open], low[is_open], high[is_open]

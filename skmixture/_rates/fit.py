@@ -70,7 +70,8 @@ def fit_coins(
     tallies = tally_table(table, weights, options.aperture, rng)
     settings = options.by_trials, options.n_cells, options.effort
     if table.columns:
-        found = fit_conditional(*canonical_table(table, weights), *settings)
+        table, weights = canonical_table(table, weights)
+        found = fit_conditional(table, weights, *settings)
         return _conditional_model(emission, found)
     pooled = (tallies.weights @ tallies.heads) / (tallies.weights @ tallies.totals)
     if not (

@@ -266,7 +266,7 @@ class _Search:
 
     def fit_spikes(self, k: int) -> _Candidate:
         k = min(k, len(self.clusters))
-        starts = [self.clusters[k - 1][:2], self.heaviest_atoms(k)]
+        starts = [tuple(self.clusters[k - 1][:2]), self.heaviest_atoms(k)]
         fits = [self.fit("spikes", make_betas(a, w, 0.0)) for a, w in starts]
         return max(fits, key=lambda fit: fit.log_likelihood)
 

@@ -187,7 +187,7 @@ def _fit_shape(
     coins: Tallies, rows: Located, sloped: bool, effort: Effort
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """Split the heaviest Beta while that pays; add a covariance root and a score."""
-    shape = np.zeros((1 + sloped, 3, 1))
+    shape: np.ndarray = np.zeros((1 + sloped, 3, 1))
     cost = shape.size * penalty(coins.weights.sum())
     tol = _tolerance(coins, effort)
 

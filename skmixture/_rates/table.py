@@ -66,7 +66,7 @@ def split_columns(
     else:
         names, series = list(range(X.shape[1])), list(np.asarray(X).T)
     pair = [_numbers(np.asarray(series[j]), names[j]) for j in range(2)]
-    kinds = is_group or [None] * (len(names) - 2)
+    kinds: Sequence[bool | None] = is_group or [None] * (len(names) - 2)
     columns = map(_covariate, series[2:], names[2:], kinds)
     return check_counts(np.column_stack(pair)), tuple(columns)
 

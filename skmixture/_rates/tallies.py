@@ -159,7 +159,7 @@ def pool_by_totals(tallies: Tallies) -> Tallies:
         return tallies
     _, levels = np.unique(np.floor(4 * np.log2(tallies.totals)), return_inverse=True)
     totals = np.bincount(levels, tallies.weights * tallies.totals)
-    totals /= np.bincount(levels, tallies.weights)
+    totals = totals / np.bincount(levels, tallies.weights)
     cells = np.floor(8 * np.sqrt(totals)[levels] * tallies.angles)
     levels, _, groups = distinct_pairs(levels.astype(float), cells)
     weights, scale = np.bincount(groups, tallies.weights), totals[levels.astype(int)]
