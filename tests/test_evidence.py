@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.datasets import load_digits
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.metrics import adjusted_rand_score
 
@@ -158,3 +159,14 @@ def test_templates_are_clusters_and_no_footers():
     assert (
         adjusted_rand_score(labels, KSpikeMixtureEstimator().fit_predict(counts)) == 1
     )
+
+
+def test_equal_dask_blocks_hold_no_phrases():
+    blocks = da.from_array(np.tile(X[:40].toarray(), (20, 1)), (40, -1))
+    corpus = corpus_on_dask(blocks, None, None, np.random.default_rng(0), serial_map)
+    assert not corpus.evidence.phrases
+    assert corpus.independent.n_documents == 40
+
+
+def test_correlated_binary_columns_are_no_phrases():
+    assert not prepared(load_digits().data > 8).evidence.phrases

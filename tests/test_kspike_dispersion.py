@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import logsumexp, softmax
 from scipy.stats import dirichlet_multinomial
+from sklearn.datasets import load_digits
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.metrics import adjusted_rand_score
 
@@ -107,3 +108,9 @@ def test_an_empty_text_gets_the_heaviest_spike():
     model, empty = KSpikeMixtureEstimator(3).fit(X), np.zeros((1, X.shape[1]))
     assert model.predict(empty) == model.weights_.argmax()
     assert_allclose(model.predict_proba(empty)[0], model.weights_)
+
+
+def test_word_weights_spare_dense_binary_rows():
+    pixels, digits = load_digits(return_X_y=True)
+    found = KSpikeMixtureEstimator(10).fit_predict(pixels > 8)
+    assert adjusted_rand_score(digits, found) > 0.5

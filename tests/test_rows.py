@@ -107,3 +107,16 @@ def test_vector_logarithm():
     expected = np.log(values.astype(float))
     logarithms(values)
     assert_allclose(values, expected, rtol=3e-7, atol=1e-9)
+
+
+def test_float32_and_float64_give_the_same_corpus():
+    X = np.random.default_rng(0).random((50, 6))
+    with threads(1) as thread_map:
+        rows = [
+            corpus_in_memory(check_counts(each), np.ones(50), None, rng, thread_map)
+            .sample(50, 300, rng)
+            .counts.toarray()
+            for each in (X, X.astype(np.float32))
+            for rng in [np.random.default_rng(0)]
+        ]
+    assert_array_equal(*rows)

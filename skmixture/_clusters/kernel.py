@@ -126,9 +126,10 @@ def _tabulate(spikes: Spikes, smoothing: Smoothing) -> _Tables:
     columns = padded(np.array(rows), np.float32)
     # The padding gets valid probabilities and a hopeless score.
     columns[:, n_spikes:] = [[1], [1e6], [2], [-1e30]]
-    logs = padded_zeros(*counts.shape, np.float32)
-    _fill_logs(counts, columns[0], columns[1], logs)
-    return _Tables(counts, logs, *columns, word_weights)
+    logs = padded_zeros(len(counts), counts.shape[1], np.float32)
+    tables = _Tables._make([counts, logs, *columns, word_weights])
+    _fill_logs(counts, tables.smoothing, tables.norms, logs)
+    return tables
 
 
 @kernel
@@ -152,11 +153,8 @@ def _assign_block(
         np.zeros(len(pairs)),
     )
     longest = np.diff(counts.indptr).max(initial=0)
-    scratch = _Scratch(
-        *padded_zeros(2, width, np.float32),
-        np.empty(longest, np.intp),
-        *np.empty((3, longest), np.float32),
-    )
+    by_spike, by_word = padded_zeros(2, width, "f4"), np.empty((3, longest), "f4")
+    scratch = _Scratch._make([*by_spike, np.empty(longest, np.intp), *by_word])
     log_likelihood = _assign_rows(
         (counts.indptr, counts.indices, counts.data, block.weights),
         tables,

@@ -14,7 +14,7 @@ from skmixture._data.corpus import Corpus
 # The fewest parameters per word that `tol` is scaled by; float32 resolves no less.
 ROUNDING = 1e-4
 _FEW_PRUNED = 0.025  # of the spikes; on real text one more can always be found
-_HEAVY_TAILS = 2.0  # the least pseudo-count, under a strong dispersion
+_HEAVY_TAILS = 1.0  # the least pseudo-count, under a strong dispersion
 _MERGE_PERIOD = 4  # passes between two looks for mergers, unless one was found
 
 

@@ -23,14 +23,21 @@ def informative_smoothing(spikes: Spikes, pseudocount: float = 0.0) -> Smoothing
     """Count each common word by what it tells of the spike, one word on average.
 
     The words of a turn of phrase are not independent evidence, and plain EM groups
-    texts by them. The weights fade as the corpus grows, which leaves the likelihood.
+    texts by them. The weights fade, which leaves the likelihood, as the corpus grows
+    and where rows are dense: there a few columns would come to decide everything.
     """
+    smoothing = plain_smoothing(spikes, pseudocount)
+    return smoothing._replace(word_weights=_word_weights(spikes))
+
+
+def _word_weights(spikes: Spikes) -> np.ndarray:
     information, totals = word_information(spikes)
-    powers = totals / (totals + np.float32(_COMMON * spikes.sizes.sum()))
-    powers /= 1 + spikes.lengths.mean() / (_PLENTY * len(totals))
+    rates = totals / np.float32(spikes.sizes.sum())
+    density = totals @ np.minimum(rates, 1) / totals.sum()
+    plenty = spikes.lengths.mean() / (_PLENTY * len(totals))
+    powers = rates / (rates + _COMMON) * np.float32((1 - density) ** 2 / (1 + plenty))
     weights = information.clip(_LEAST_INFORMATION, 1) ** powers
-    weights *= totals.sum() / (weights @ totals)
-    return plain_smoothing(spikes, pseudocount)._replace(word_weights=weights)
+    return weights * (totals.sum() / (weights @ totals))
 
 
 def stray_word_smoothing(spikes: Spikes) -> Smoothing:
@@ -39,12 +46,13 @@ def stray_word_smoothing(spikes: Spikes) -> Smoothing:
     Documents then move freely while there are many small spikes. The allowance
     dilutes every difference between spikes, so the weights undo it to first order.
     """
-    least, n_words, weights, _ = informative_smoothing(spikes)
+    least, n_words, *_ = plain_smoothing(spikes)
     strays = np.minimum(_STRAY_WORDS * spikes.sizes, _STRAY_ODDS * spikes.lengths)
     strays *= spikes.sizes / (spikes.sizes + _FEW_DOCUMENTS)
     extra = np.minimum(strays / n_words, _MOST_SMOOTHING)
     dilution = extra.sum() / (spikes.lengths / n_words + least).sum()
-    return Smoothing(least + extra, n_words, weights * np.float32(1 + dilution))
+    weights = _word_weights(spikes) * np.float32(1 + dilution)
+    return Smoothing(least + extra, n_words, weights)
 
 
 class Dispersion:

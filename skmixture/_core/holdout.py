@@ -50,7 +50,7 @@ def judge(
         losses = scores[best] - scores
         means = losses @ weights / weights.sum()
         errors = np.sqrt((losses - means[:, None]) ** 2 @ weights) / weights.sum()
-        chosen = np.argmax(means <= errors)
+        chosen = int(np.argmax(means <= errors))
         if chosen == best and len(weights) >= _ENOUGH:
             break
     return candidates[chosen]

@@ -25,6 +25,7 @@ from skmixture._data.rows import (
     canonical_rows,
     keep_columns,
     pair_counts,
+    round_fractions,
     row_sums,
     used_columns,
 )
@@ -296,7 +297,8 @@ def prepare(
 
 
 def _canonical(block: Block, vocabulary: np.ndarray) -> Block:
-    return Block(*canonical_rows(keep_columns(block.counts, vocabulary), block.weights))
+    counts = round_fractions(keep_columns(block.counts, vocabulary))
+    return Block(*canonical_rows(counts, block.weights))
 
 
 def _in_units(block: Block, unit: float) -> Block:

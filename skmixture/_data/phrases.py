@@ -12,7 +12,9 @@ Rows = TypeVar("Rows", bound=Blocks)
 _SAMPLE_ROWS, _SAMPLE_NONZEROS = 1000, 100_000
 _MIN_ROWS, _MIN_PART = 15, 0.02  # of the sample, that a phrase must occur in
 _MIN_WORDS, _MAX_CANDIDATES = 3, 400
-_NEARLY_ALL = 0.9
+_NEARLY_ALL = 0.95
+_ELSEWHERE = 0.1  # of the other rows
+_ONCE = 0.8  # of its words must occur no more often than the phrase
 
 
 class Phrase(NamedTuple):
@@ -26,7 +28,10 @@ def _find_phrases(blocks: Blocks, n_rows: int, n_nonzeros: int) -> list[np.ndarr
     """List the sets of words that occur together, once each, in many distinct rows."""
     part = min(_SAMPLE_ROWS / n_rows, _SAMPLE_NONZEROS / n_nonzeros)
     (samples,) = blocks.total(_first_rows, part)
-    sample = samples[0] if len(samples) == 1 else sparse.vstack(samples, format="csr")
+    sample = samples[0]
+    if len(samples) > 1:  # copies in other blocks would make any row look like a phrase
+        sample = sparse.vstack(samples, format="csr")
+        sample, _ = canonical_rows(sample, np.ones(sample.shape[0]))
     rows_with = np.bincount(sample.indices[sample.data <= 1], minlength=sample.shape[1])
     words = np.flatnonzero(rows_with >= max(_MIN_ROWS, _MIN_PART * sample.shape[0]))
     if len(words) < _MIN_WORDS:
@@ -37,17 +42,20 @@ def _find_phrases(blocks: Blocks, n_rows: int, n_nonzeros: int) -> list[np.ndarr
     values = sample[:, words].astype(np.float32).toarray()
     present = np.sign(values)
     together = present.T @ present
-    implied = together >= _NEARLY_ALL * together.diagonal()[:, None]
+    totals = together.diagonal()
+    # A word of the phrase comes with the seed, and seldom without it.
+    implied = together >= _NEARLY_ALL * totals[:, None]
+    implied &= totals - together <= _ELSEWHERE * (len(values) - totals[:, None])
     phrases, covered = [], np.zeros(len(values), bool)
     while (sizes := implied.sum(axis=1)).max() >= _MIN_WORDS:
-        seed = (sizes * (sizes >= _MIN_WORDS) * together.diagonal()).argmax()
+        seed = (sizes * (sizes >= _MIN_WORDS) * totals).argmax()
         members = np.flatnonzero(implied[seed])
         implied[members], implied[:, members] = False, False
         implied[seed] = False
         holders = present[:, members].all(axis=1)
         found = values[holders][:, members]
         ties = found <= 1.1 * np.minimum(found.min(axis=1, keepdims=True), 1)
-        if holders.sum() >= _MIN_ROWS and ties.mean() >= _NEARLY_ALL**2:
+        if holders.sum() >= _NEARLY_ALL * totals[seed] and ties.mean() >= _ONCE:
             phrases.append(words[members])
             covered |= holders & (holders.mean() < _NEARLY_ALL)
     # Phrases that share out the whole corpus between them are its subjects.
@@ -66,9 +74,9 @@ def _excess(block: Block, words: np.ndarray) -> sparse.csr_array:
     amounts = np.minimum(part[holders].toarray().min(axis=1, keepdims=True), 1)
     spared = (row_hashes(counts)[holders, None] >> np.uint64(8)) % np.uint64(len(words))
     values = amounts * (np.arange(len(words)) != spared)
-    places = (np.repeat(holders, len(words)), np.tile(words, len(holders)))
-    places = tuple(place.astype(np.int32) for place in places)
-    return sparse.csr_array((values.ravel(), places), counts.shape)
+    rows = np.repeat(holders.astype(np.int32), len(words))
+    columns = np.tile(words.astype(np.int32), len(holders))
+    return sparse.csr_array((values.ravel(), (rows, columns)), counts.shape)
 
 
 def _total_excess(block: Block, words: np.ndarray) -> tuple[np.ndarray]:

@@ -68,6 +68,16 @@ def as_documents(weights: np.ndarray) -> np.ndarray:
     return weights / min(1.0, np.sort(weights[weights > 0]).mean())
 
 
+def round_fractions(counts: sparse.csr_array) -> sparse.csr_array:
+    """Round fractions to float32's digits, so that X's dtype does not change a fit."""
+    if (whole := counts.data == np.rint(counts.data)).all():
+        return counts
+    mantissas, exponents = np.frexp(counts.data)
+    rounded = np.ldexp(mantissas.astype(np.float32).astype(float), exponents)
+    values = np.where(whole, counts.data, rounded)
+    return sparse.csr_array((values, counts.indices, counts.indptr), counts.shape)
+
+
 def canonical_rows(
     counts: sparse.csr_array, weights: np.ndarray
 ) -> tuple[sparse.csr_array, np.ndarray]:
