@@ -234,6 +234,18 @@ def test_a_gamma_truth_is_fitted_as_a_gamma_poisson(rng):
     )
 
 
+def test_equal_totals_do_not_betray_their_rates(rng):
+    """Their last digits once followed the heads, and a spline read them."""
+    events = rng.poisson(rng.gamma(3, 30, 500))
+    assert not Events().fit(np.column_stack([events, np.ones(500)])).follows_trials_
+    trials = rng.integers(600, 1100, 10_000)
+    rates = rng.lognormal(-7, 1, 10_000) * (trials / 800) ** 3
+    model = Rates().fit(X := frame(rates, trials, rng))
+    assert model.follows_trials_
+    assert model.score(X) > Rates(prior_by_trials=False).fit(X).score(X)
+    assert coverage(model, X, rates) > 0.9
+
+
 def test_two_humps_of_rates_are_found(rng):
     rates, exposure = (
         rng.gamma(30, rng.choice([1, 4], 3000) / 30),

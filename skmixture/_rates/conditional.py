@@ -16,7 +16,7 @@ from skmixture._rates.posterior import CLEARLY, Posterior
 from skmixture._rates.prior import Prior, background_weight, cell_masses
 from skmixture._rates.regression import Located, log_spreads
 from skmixture._rates.table import Labels, Table
-from skmixture._rates.tallies import RIGHT_ANGLE, distinct_pairs, to_angle
+from skmixture._rates.tallies import RIGHT_ANGLE, distinct_pairs, log_totals, to_angle
 
 # The variance of the background's log-odds: so wide that a row's flips decide alone.
 _VAGUE = 20.0
@@ -62,7 +62,7 @@ def split_kinds(table: Table, by_trials: bool) -> tuple[list[np.ndarray], list[L
     """Return a table's numbers, with its log trials last, and its groups."""
     numbers = [column for column in table.columns if not isinstance(column, Labels)]
     if by_trials:
-        numbers.append(np.log(np.maximum(table.heads + table.tails, 1e-300)))
+        numbers.append(log_totals(table.heads, table.tails))
     return numbers, [column for column in table.columns if isinstance(column, Labels)]
 
 

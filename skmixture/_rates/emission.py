@@ -13,8 +13,8 @@ from skmixture._rates.prior import Prior
 from skmixture._rates.table import Column, Documents, Table
 from skmixture._rates.tallies import RIGHT_ANGLE, to_angle, to_bias
 
-# The odds that stand for a table's pooled rate of events.
-_POOLED_ODDS = 1e-7
+# The bias that stands for a table's pooled rate of events.
+_POOLED_BIAS = 1e-7
 
 
 class _Probabilities:
@@ -79,9 +79,9 @@ class Binomial(_Probabilities, Value):
 class Poisson(Value):
     """Events ~ Poisson(rate * exposure), as the limit of a coin that is seldom heads.
 
-    A unit of exposure is `unit` tails, and a rate is `unit` times the odds of heads.
-    Events are then negative binomial, with a variance too large by those odds: one
-    part in ten million at the pooled rate.
+    A unit of exposure is `unit` flips, and a rate is `unit` times the bias. The
+    variance of the events is then too small by the bias: one part in ten million at
+    the pooled rate.
     """
 
     unit: float
@@ -93,7 +93,7 @@ class Poisson(Value):
         """Choose the unit from the pooled rate, whatever that of the exposures."""
         events, exposure = np.sort(counts.toarray().T * weights).sum(axis=1)
         # A power of two scales exactly, and does not follow the rounding of the sums.
-        unit = max(events, 1) / (exposure or 1) / _POOLED_ODDS
+        unit = max(events, 1) / (exposure or 1) / _POOLED_BIAS
         return cls(float(np.exp2(np.round(np.log2(unit)))))
 
     @property
@@ -101,18 +101,18 @@ class Poisson(Value):
         return np.ones((1, 1))
 
     def rates(self, biases: np.ndarray) -> np.ndarray:
-        return self.unit * biases / np.maximum(1 - biases, 1e-16)
+        return self.unit * biases
 
     def angles(self, rates: np.ndarray) -> np.ndarray:
-        return np.arctan(np.sqrt(rates / self.unit))
+        return to_angle(np.minimum(rates / self.unit, 1))
 
     def coordinates(self, rates: np.ndarray) -> np.ndarray:
         return rates[:, None]
 
     def background(self, weight: float) -> Prior:
         """Return a Lomax distribution, whose mean is about the pooled rate."""
-        edges = np.r_[0, np.geomspace(np.sqrt(_POOLED_ODDS) / 30, RIGHT_ANGLE, 96)]
-        above = (1 + to_bias(edges) / _POOLED_ODDS) ** -2
+        edges = np.r_[0, np.geomspace(np.sqrt(_POOLED_BIAS) / 30, RIGHT_ANGLE, 96)]
+        above = (1 + to_bias(edges) / _POOLED_BIAS) ** -2
         return Prior(edges[:-1], edges[1:], -weight * np.diff(above))
 
     def read(self, counts: sparse.csr_array, columns: tuple[Column, ...]) -> Table:
@@ -122,13 +122,13 @@ class Poisson(Value):
                 f"X has {events[rows[0]]:.15g} events but no exposure in row "
                 f"{rows[0]}. With input='exposure' the columns are (events, exposure)."
             )
-        return Table(events, exposure * self.unit, columns)
+        return Table(events, np.maximum(exposure * self.unit - events, 0), columns)
 
     def lengths(self, table: Table) -> np.ndarray:
-        return table.tails / self.unit
+        return (table.heads + table.tails) / self.unit
 
     def log_coefficients(self, table: Table) -> np.ndarray:
-        events, tails = table.heads, np.maximum(table.tails, 1e-300)
+        events, tails = table.heads, table.tails + 1
         # A difference of log-gammas would lose every digit to the many tails.
         many = np.maximum(tails, 1e4)
         rising = (many + events - 0.5) * np.log1p(events / many)

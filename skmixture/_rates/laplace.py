@@ -53,7 +53,9 @@ def draw_ensemble(
                 weight *= 1 - EXACT
                 of_log_odds = np.linalg.norm(np.split(root, 3)[1], axis=1)
                 of_angles = of_log_odds * np.exp(log_pq(mode.log_odds) / 2) / 2
-                errors.append(of_angles[shape.is_spike])
+                # A spike that could be anywhere is no evidence for one at a threshold.
+                known = np.sqrt(shape.weights * (tallies.weights @ tallies.totals))
+                errors.append(np.minimum(of_angles, 1 / (known + 1e-9))[shape.is_spike])
         members += [(weight / len(draws), draw) for draw in draws]
 
     shapes = [shape for _, shape in members]

@@ -26,7 +26,7 @@ from skmixture._rates.prior import cell_edges, cell_masses
 from skmixture._rates.regression import Located, RegressionFit, fit_regression
 from skmixture._rates.select import Effort, penalty
 from skmixture._rates.table import Labels, Table
-from skmixture._rates.tallies import Tallies, spread_rows
+from skmixture._rates.tallies import Tallies, log_totals, spread_rows
 
 _MAX_BETAS = 4
 _SHAPE_ROWS = 2000
@@ -54,8 +54,8 @@ def follows_trials(
     linear and quadratic trends are sandwich ones. `blur` is the variance of the
     log-odds of `means`.
     """
-    totals, weights = coins.totals, coins.weights
-    if totals.min() == totals.max() or not np.all(unit := means * (1 - means)):
+    totals, weights, logs = coins.totals, coins.weights, log_totals(*coins[:2])
+    if not np.ptp(logs) or not np.all(unit := means * (1 - means)):
         return False
     rates, has_pairs = coins.heads / totals, totals >= 2
     noise = rates * (1 - rates) / np.maximum(totals - 1, 1)
@@ -63,8 +63,7 @@ def follows_trials(
     pairs = weights * has_pairs * (np.minimum(totals, totals.mean()) * unit) ** 2
     spread = max(pairs @ squares / (pairs.sum() + 1e-300), 0)
     precisions = 1 / (1 / (totals * unit) + spread + blur)
-    logs = np.log(totals)
-    logs = (logs - logs.mean()) / (np.ptp(logs) or 1)
+    logs = (logs - logs.mean()) / np.ptp(logs)
     for values, shares in (
         ((rates - means) / unit, precisions),
         (squares, has_pairs * precisions**2),

@@ -44,6 +44,11 @@ class Tallies(NamedTuple):
         return Tallies(self.heads * scale, self.tails * scale, self.weights)
 
 
+def log_totals(heads: np.ndarray, tails: np.ndarray) -> np.ndarray:
+    """Return log trials, less the rounding error that would betray the heads."""
+    return np.log(np.maximum(heads + tails, 1e-300)).round(6)
+
+
 def to_bias(angles: np.ndarray) -> np.ndarray:
     return np.sin(angles) ** 2
 
@@ -157,7 +162,9 @@ def pool_by_totals(tallies: Tallies) -> Tallies:
     """
     if len(tallies.weights) <= _FEW_ROWS:
         return tallies
-    _, levels = np.unique(np.floor(4 * np.log2(tallies.totals)), return_inverse=True)
+    _, levels = np.unique(
+        np.floor(log_totals(*tallies[:2]) * 4 / np.log(2)), return_inverse=True
+    )
     totals = np.bincount(levels, tallies.weights * tallies.totals)
     totals = totals / np.bincount(levels, tallies.weights)
     cells = np.floor(8 * np.sqrt(totals)[levels] * tallies.angles)
