@@ -19,8 +19,8 @@ _TIE = 1.0  # nats; a handful of words is evidence neither way
 def merging_costs(spikes: Spikes) -> np.ndarray:
     """Return each two spikes' squared Hellinger distance, over its standard error.
 
-    That is as √(1/n₁ + 1/n₂) for sizes n. Ward's rule, without the root, evens out
-    the sizes too much for text.
+    That is as √(1/n₁ + 1/n₂) for sizes n. Ward's rule, without the root, is as
+    accurate, but varies more from seed to seed.
     """
     n_spikes = len(spikes.sizes)
     # Most words of short texts occur once, and so cannot be in two spikes.

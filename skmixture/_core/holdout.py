@@ -51,7 +51,8 @@ def judge(
         means = losses @ weights / weights.sum()
         errors = np.sqrt((losses - means[:, None]) ** 2 @ weights) / weights.sum()
         chosen = int(np.argmax(means <= errors))
-        if chosen == best and len(weights) >= _ENOUGH:
+        clear = (means > 2 * errors)[:best].all()
+        if clear and len(weights) >= _ENOUGH:
             break
     return candidates[chosen]
 
