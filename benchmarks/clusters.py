@@ -1,13 +1,15 @@
 """KSpikeMixtureEstimator beside topica's GSDMM and k-means on tf-idf.
 
-Run as ``python -m benchmarks.clusters [DATA_FOLDER]``. The folder holds NAME.npz
-(counts) and NAME.labels.txt (a class on each line) for each of `CORPORA`; without it
-only simulations run. GSDMM accepts one thread only.
+Run as ``python -m benchmarks.clusters [DATA_FOLDER [TABLE ...]]``. The folder holds
+NAME.npz (counts) and NAME.labels.txt (a class on each line) for each of `CORPORA` and
+`INTENTS`; without it only simulations run. The table "speed" has the timings alone.
+GSDMM accepts one thread only.
 """
 
 import sys
 import warnings
 from functools import partial
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +19,7 @@ from scipy import sparse
 from sklearn.cluster import KMeans
 from sklearn.decomposition import LatentDirichletAllocation
 from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.metrics import adjusted_rand_score as ari
 from sklearn.metrics import normalized_mutual_info_score as nmi
 from sklearn.model_selection import train_test_split
 
@@ -34,6 +37,7 @@ CORPORA = [
     "stackoverflow",
     "20ng",
 ]
+INTENTS = ["banking77", "clinc"]
 # NMI of GSDMM with a cap of 500, in Yin and Wang (KDD 2014).
 PUBLISHED = {"googlenews_t": 0.874, "googlenews_ts": 0.928}
 SEEDS = range(3)
@@ -43,6 +47,7 @@ def load(folder, name):
     X = sparse.load_npz(folder / f"{name}.npz").tocsr()
     labels = np.array((folder / f"{name}.labels.txt").read_text().splitlines())
     filled = X.getnnz(axis=1) > 0  # topica drops empty documents
+    filled &= labels != "oos"  # clinc's queries that belong to no class
     return X[filled], labels[filled]
 
 
@@ -62,21 +67,23 @@ def kmeans(X, k, seed):
 
 
 def trial(method, data, k, labels, seeds):
-    """Return the mean NMI and the median time, over seeds."""
+    """Return the mean NMI, the median time, and the mean ARI between seeds."""
     found, seconds = zip(
         *(timed(partial(method, data, k, s)) for s in seeds), strict=True
     )
-    return np.mean([nmi(labels, each) for each in found]), np.median(seconds)
+    agreements = [ari(*pair) for pair in combinations(found, 2)] or [np.nan]
+    scores = [nmi(labels, each) for each in found]
+    return np.mean(scores), np.median(seconds), np.mean(agreements)
 
 
 def clustering(folder):
     known, capped = [], []
-    for name in CORPORA:
+    for name in CORPORA + INTENTS:
         X, labels = load(folder, name)
         k, corpus = len(set(labels)), topica.Corpus.from_documents(token_lists(X))
-        ours, seconds = trial(spikes, X, k, labels, SEEDS)
-        peer, peer_seconds = trial(gsdmm, corpus, k, labels, SEEDS)
-        lloyd, lloyd_seconds = trial(kmeans, X, k, labels, SEEDS[:1])
+        ours, seconds, agreement = trial(spikes, X, k, labels, SEEDS)
+        peer, peer_seconds, _ = trial(gsdmm, corpus, k, labels, SEEDS)
+        lloyd, lloyd_seconds, _ = trial(kmeans, X, k, labels, SEEDS[:1])
         known.append(
             {
                 "corpus": name,
@@ -84,6 +91,7 @@ def clustering(folder):
                 "NMI": ours,
                 "GSDMM": peer,
                 "k-means": lloyd,
+                "ARI between seeds": agreement,
                 "seconds": seconds,
                 "GSDMM seconds": peer_seconds,
                 "k-means seconds": lloyd_seconds,
@@ -91,8 +99,8 @@ def clustering(folder):
             }
         )
         if name in PUBLISHED:
-            ours, seconds = trial(spikes, X, 500, labels, SEEDS)
-            peer, peer_seconds = trial(gsdmm, corpus, 500, labels, SEEDS[:1])
+            ours, seconds, _ = trial(spikes, X, 500, labels, SEEDS)
+            peer, peer_seconds, _ = trial(gsdmm, corpus, 500, labels, SEEDS[:1])
             capped.append(
                 {
                     "corpus": name,
@@ -105,6 +113,17 @@ def clustering(folder):
             )
     report("clusters_true_k", known)
     report("clusters_cap_500", capped)
+
+
+def speed(folder):
+    rows = []
+    for name in CORPORA + INTENTS:
+        X, labels = load(folder, name)
+        k, corpus = len(set(labels)), topica.Corpus.from_documents(token_lists(X))
+        seconds = trial(spikes, X, k, labels, range(5))[1]
+        lead = trial(gsdmm, corpus, k, labels, SEEDS[:1])[1] / seconds
+        rows.append({"corpus": name, "seconds": seconds, "lead on GSDMM": lead})
+    report("clusters_speed", rows)
 
 
 def streams(folder):
@@ -219,15 +238,18 @@ def aperture():
     save_figure("clusters_aperture", figure)
 
 
-def main(folder=None):
+def main(folder=None, *names):
     X, _ = make_spikes(2000)
     for solver in "auto", "lp":  # compile and import before timing
         KSpikeMixtureEstimator(3, solver=solver).fit(X).partial_fit(X).score(X)
+    KSpikeMixtureEstimator(1).fit(make_spikes(500, n_words=100)[0])  # dispersed
+    tables = {table.__name__: table for table in (clustering, speed, streams)}
     if folder:
-        clustering(Path(folder))
-        streams(Path(folder))
-    recovery()
-    aperture()
+        for name in names or ["clustering", "streams"]:
+            tables[name](Path(folder))
+    if not names:
+        recovery()
+        aperture()
 
 
 if __name__ == "__main__":
