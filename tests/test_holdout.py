@@ -101,3 +101,20 @@ def test_momentum_beats_a_slow_fixed_point():
         ahead, previous = extrapolate(latest, previous, coefficient), latest
     assert_allclose(latest, target, atol=1e-3)
     assert len(momentum.objectives) < 1000  # plain steps would need 7,600
+
+
+def test_a_hub_does_not_slow_the_agglomeration():
+    rounds = []
+
+    def costs(groups):
+        ranks = np.arange(len(groups.sizes), dtype=float)
+        return np.add.outer(ranks, ranks)  # all prefer the first few
+
+    def merge(groups, pairs):
+        rounds.append(len(pairs))
+        return Groups(None, groups.sizes[len(pairs) :])
+
+    assert (
+        len(agglomerate(Groups(None, np.ones(200)), 50, costs, merge, 0.3).sizes) == 50
+    )
+    assert len(rounds) < 15

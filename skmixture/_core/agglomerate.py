@@ -33,7 +33,13 @@ def agglomerate(
     """
     while (size := len(groups.sizes)) > n_groups:
         n_pairs = min(size - n_groups, 1 + int(rate * size))
-        groups = merge(groups, cheapest_pairs(costs(groups))[:n_pairs])
+        matrix, pairs = costs(groups), NO_PAIRS
+        # A few groups can be the nearest of all others, which must then look further.
+        while 2 * len(pairs) < n_pairs:
+            rest = np.delete(np.arange(size), pairs.ravel())
+            more = cheapest_pairs(matrix[np.ix_(rest, rest)] if len(pairs) else matrix)
+            pairs = np.vstack([pairs, rest[more]])
+        groups = merge(groups, pairs[:n_pairs])
     return groups
 
 
