@@ -12,10 +12,12 @@ from skmixture._core.persist import Value
 from skmixture._mixing.kernel import Components, Effort, Rows, Words, weigh
 
 INFERENCE = Effort(max_words=512, tail=0.005, least=256)
-LEARNING = Effort(max_words=32, tail=0.1, grain=0.25)
+LEARNING = Effort(max_words=48, tail=0.1, grain=0.25)
 _PRECISIONS = 1e-2, 1e4  # float32 resolves the gradient no further
 _HYPERPRIOR = 4  # of the background's log-precision; a few documents must not melt it
-_LONGEST_STEP = 1.5  # of a log-precision
+_NARROWER = 5  # a kind's first precision, over the background's
+_LONGEST_STEP = 4  # of a log-precision
+_RELAXATION = 1.4  # of a mean's step, since EM's falls short
 _DRAWS, _MAX_ATOMS = 8192, 1024
 
 
@@ -46,7 +48,7 @@ class DirichletMixture(Value):
         """Start kinds beside the background, by k-means on √proportions."""
         labels = cluster(np.sqrt(proportions), weights, n_kinds, 0.01, rng)
         means, sizes = cell_means(proportions, weights, labels)
-        alphas = 2 * (0.95 * means * self.alphas[0].sum() + 0.05 * self.alphas[0])
+        alphas = _NARROWER * (0.97 * means * self.precisions[0] + 0.03 * self.alphas[0])
         sizes = np.append(sizes.mean() / 2, sizes)
         return type(self)(np.vstack([self.alphas[0], alphas]), sizes / sizes.sum())
 
@@ -77,13 +79,15 @@ class DirichletMixture(Value):
             proportions[kinds == kind] = rng.dirichlet(self.alphas[kind], size)
         return proportions
 
-    def quantise(self, epsilon: float) -> tuple[np.ndarray, np.ndarray]:
+    def quantise(
+        self, epsilon: float, most: int = _MAX_ATOMS
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Return atoms that stand for all the mass, no finer than ε, and weights."""
         rng, quantiles = np.random.default_rng(0), (np.arange(_DRAWS) + 0.5) / _DRAWS
         points = self.draw(np.searchsorted(self.weights.cumsum(), quantiles), rng)
         weights = np.full(_DRAWS, 1 / _DRAWS)
         return cell_means(
-            points, weights, cluster(points, weights, _MAX_ATOMS, epsilon / 2, rng)
+            points, weights, cluster(points, weights, most, epsilon / 2, rng)
         )
 
     def step(
@@ -111,13 +115,13 @@ class DirichletMixture(Value):
         information[0] += rates[0] * _HYPERPRIOR
         draws = draws[:, : self.alphas.shape[1]].astype(float)
         draws += np.outer(rates, draws[0] / seen[0]) + 1e-12
-        means = self.means + rates[:, None] * (
+        means = self.means + _RELAXATION * rates[:, None] * (
             draws / draws.sum(axis=1, keepdims=True) - self.means
         )
         steps = rates * scores / information
         precisions = np.clip(self.precisions * np.exp(steps), *_PRECISIONS)
         weights = sizes + memory * self.weights + 0.5
-        alphas = np.maximum(means, 1e-9) * precisions[:, None]
+        alphas = np.maximum(means, 0.3 * self.means + 1e-9) * precisions[:, None]
         alphas[0] = alphas[0] if background else self.alphas[0]
         return type(self)(alphas, weights / weights.sum())
 

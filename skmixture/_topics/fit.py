@@ -13,10 +13,10 @@ from skmixture._core.online import History
 from skmixture._core.threads import serial_map
 from skmixture._data.corpus import Corpus
 from skmixture._data.passes import Block
+from skmixture._topics.atoms import MOVING_ATOMS, move_prior, project_documents
 from skmixture._topics.keywords import keyword_start
 from skmixture._topics.model import TopicModel
 from skmixture._topics.options import Options
-from skmixture._topics.projection import project_documents
 from skmixture._topics.rank import generous_rank, supported_rank
 from skmixture._topics.refine import Topics, refine
 from skmixture._topics.start import anchor_start, given_start, spectral_start
@@ -60,6 +60,14 @@ def fit(
         model = model.by_weight()
     if options.solver == "projection":
         model = replace(model, atoms=project_documents(corpus, model, rng))
+    elif (
+        len(model.prior.weights) > 1
+        and 3 ** (n_topics - 1) <= MOVING_ATOMS
+        and not stream
+    ):
+        model = replace(
+            model, atoms=move_prior(corpus.balanced.in_words(size), model, rng)
+        )
     return model
 
 

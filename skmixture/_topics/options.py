@@ -49,10 +49,9 @@ class Options(NamedTuple):
         Learning them from the start predicts no better, and lets topics drift outward.
         """
         unit = self.word_size(corpus)
-        scale = corpus.word_size / unit
-        return self.alpha or min(0.2, 10 / n_topics) * scale, (
-            self.eta or 0.07 * corpus.word_size
-        ) / unit
+        length, scale = corpus.length / corpus.n_documents, corpus.word_size / unit
+        alpha = min(np.clip(length / (3 * n_topics), 0.1, 0.2), 10 / n_topics)
+        return self.alpha or alpha * scale, (self.eta or 0.07 * corpus.word_size) / unit
 
     def n_kinds(self, n_topics: int, n_documents: float) -> int:
         """Return how many kinds of document the resolution ε and the data allow."""

@@ -32,10 +32,9 @@ _SWING, _DAMPING = 1e-3, -0.5
 COLD = Sweeps(3, 0.6, MAX_ECHO)  # for a block that remembers nothing
 _SUMMING = Effort(max_words=128, tail=0.05, scored=True)
 _FEW_WORDS = 100  # of a topic; too few to tell its size, or to spare one
-_MAX_PRECISION = 2  # of a row's α, in backgrounds; its own words chose that α
 _FIXED_ITERATIONS = 3  # that learn the prior of topics that stay as they are
-_RETENTION = 0.8  # of the prior's statistics, from pass to pass
-_MOST_STRETCHES = 7
+_MEMORY = 10  # documents for each kind, from pass to pass
+_STRETCHES = 6
 _ROWS_PER_KIND, _MERGE_ROWS = 30, 10_000  # samples, for k-means and for overlaps
 _EVEN_PASSES = 3  # before sizes mean anything
 _SINK = 0.07  # of a document's words, in the α of the topic that gathers common ones
@@ -150,10 +149,11 @@ def _weigh_kinds(
     evidence = weigh(
         rows, words, prior.components, documents.latest[part], alphas, LEARNING
     )
-    precisions = evidence.alphas @ np.ones(alphas.shape[1], np.float32)
-    scales = np.minimum(
-        1, np.float32(_MAX_PRECISION * prior.precisions[0]) / precisions
-    )
+    # A row's own words chose its α, and would vouch for themselves through a sharp one.
+    # That sways the topics less, the more words and topics there are.
+    k, ones = prior.alphas.shape[1], np.ones(alphas.shape[1], np.float32)
+    most = np.minimum(k * max(0.5, k / 14), 0.7 * (documents.latest[part] @ ones))
+    scales = np.minimum(1, most / (evidence.alphas @ ones))
     np.multiply(evidence.alphas, scales[:, None], out=alphas)
     return evidence.draws, evidence.sums, rows.weights @ evidence.means
 
@@ -272,13 +272,8 @@ def _explore(
 def _learn(passes: _Passes, prior: DirichletMixture, n_passes: int) -> DirichletMixture:
     """Learn the prior from a stretch of the rows a pass, and sweep them under it."""
     corpus, memory = passes.corpus, 0.0
-    # A few topics are cheap to weigh, and the shape of their mixture is slow to settle.
-    wanted = (
-        min((passes.k / 4) ** 2, _MOST_STRETCHES)
-        if len(prior.weights) > 1
-        else n_passes
-    )
-    n_stretches = int(np.clip(wanted, 1, min(n_passes, 1 + corpus.n_rows // 200)))
+    wanted = _STRETCHES if len(prior.weights) > 1 else n_passes
+    n_stretches = min(wanted, n_passes, 1 + corpus.n_rows // 200)
     for step in range(n_passes):
         turn = step % n_stretches
         found = passes.run(prior, (turn / n_stretches, (turn + 1) / n_stretches))
@@ -286,9 +281,9 @@ def _learn(passes: _Passes, prior: DirichletMixture, n_passes: int) -> Dirichlet
             prior = prior.step(
                 found.draws, found.sums, memory, background=not passes.options.alpha
             )
-            memory = (
-                _RETENTION * (memory + seen) * max(1 - seen / corpus.n_documents, 0)
-            )
+            memory = min(memory + seen, max(corpus.n_documents - seen, 0))
+            if step < n_passes - n_stretches:  # move quickly, then average all rows
+                memory = min(memory, _MEMORY * len(prior.weights))
     return prior
 
 
