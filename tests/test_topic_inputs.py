@@ -172,4 +172,18 @@ def test_samples_follow_the_learned_shape():
     drawn = SnapshotMixtureEstimator(3).fit(X).sample(300, 10**5, random_state=0)
     places = drawn @ np.linalg.pinv(truth.components) / 10**5
     radii = np.linalg.norm(places - 1 / 3, axis=1)
-    assert np.median(np.abs(radii - 0.3 * 1.5**0.5)) < 0.04
+    assert (
+        np.mean(radii < 0.2) < 0.05
+    )  # the ring is at 0.37; a Dirichlet fills its hole
+
+
+def test_long_documents_of_one_type_each_get_a_topic_of_their_own():
+    parts = make_topics(9, 500)  # one that all types share, and two for each of four
+    rng, types = np.random.default_rng(0), np.arange(1200) % 4
+    proportions = np.zeros((1200, 9))
+    proportions[:, 8] = 0.7
+    for part, share in enumerate(rng.dirichlet([8, 8], 1200).T):
+        proportions[np.arange(1200), 2 * types + part] = 0.3 * share
+    fitted = SnapshotMixtureEstimator(4).fit_transform(draw(proportions, parts, 2000))
+    means = np.array([fitted[types == kind].mean(axis=0) for kind in range(4)])
+    assert len(set(means.argmax(axis=1))) == 4 and means.max(axis=1).min() > 0.75

@@ -7,6 +7,8 @@ from scipy.special import entr
 
 from skmixture._core.agglomerate import agglomerate, merging_matrix
 
+_SIZE_POWER = 0.65  # at 1, a small but distinct topic goes before a large one is mended
+
 
 class _Groups(NamedTuple):
     sizes: np.ndarray
@@ -22,7 +24,8 @@ def _overlap(counts: np.ndarray) -> np.ndarray:
 
 def _costs(groups: _Groups) -> np.ndarray:
     both = groups.sizes[:, None] + groups.sizes
-    costs = both * (entr(groups.sizes / both) + entr(groups.sizes / both).T)
+    entropies = both * (entr(groups.sizes / both) + entr(groups.sizes / both).T)
+    costs = entropies**_SIZE_POWER
     for overlap in groups.overlaps:
         norms = np.sqrt(overlap.diagonal())
         costs *= 1 - overlap / np.outer(norms, norms)

@@ -11,6 +11,7 @@ from skmixture._data.rows import row_sums
 from skmixture._mixing.dirichlets import LEARNING, DirichletMixture
 from skmixture._mixing.kernel import Effort, Rows, Words, weigh
 from skmixture._mixing.measure import onto_simplex
+from skmixture._topics.corners import tighten
 from skmixture._topics.keywords import anchor
 from skmixture._topics.merge import merge_plan
 from skmixture._topics.options import Options
@@ -35,8 +36,7 @@ _FEW_WORDS = 100  # of a topic; too few to tell its size, or to spare one
 _FIXED_ITERATIONS = 3  # that learn the prior of topics that stay as they are
 _MEMORY = 10  # documents for each kind, from pass to pass
 _STRETCHES = 6
-_ROWS_PER_KIND, _MERGE_ROWS = 30, 10_000  # samples, for k-means and for overlaps
-_EVEN_PASSES = 3  # before sizes mean anything
+_ROWS_PER_KIND, _SAMPLE_ROWS = 30, 10_000  # for k-means; to merge and to tighten
 _SINK = 0.07  # of a document's words, in the α of the topic that gathers common ones
 
 
@@ -65,7 +65,7 @@ class Pass(NamedTuple):
     momentum : float
         Of the documents' counts.
     merged : ndarray or None
-        The plan by which topics were merged since the last pass.
+        The matrix that maps documents' counts, if topics changed since the last pass.
     weighed : pair of floats or None
         The stretch of each block, as fractions, whose kinds are weighed afresh.
     stride : int
@@ -121,7 +121,7 @@ def _recall(block: Block, words: Words, plan: Pass) -> Documents:
         documents = Documents.blank(len(block.weights), alpha)
         sweep(Rows.of(block.counts, None), words, documents, COLD)
     elif plan.merged is not None:
-        counts = documents.latest[:, : len(plan.merged)] @ plan.merged
+        counts = np.maximum(documents.latest[:, : len(plan.merged)] @ plan.merged, 0)
         documents = Documents(as_table(counts), as_table(counts), as_table(alpha[None]))
     elif not plan.weighed:
         documents = documents._replace(alphas=as_table(alpha[None]))
@@ -187,9 +187,10 @@ class _Passes:
     def counts(self) -> np.ndarray:
         return self.latest[:, : self.k]
 
-    def merge(self, plan: np.ndarray) -> None:
-        self._begin(self.counts @ plan)
-        self.merged = plan
+    def regroup(self, of_words: np.ndarray, of_documents: np.ndarray) -> None:
+        """Go on with other topics, which are linear in these."""
+        self._begin(self.counts @ of_words.astype(np.float32))
+        self.merged = of_documents.astype(np.float32)
 
     def run(
         self,
@@ -234,33 +235,37 @@ class _Passes:
 def _explore(
     passes: _Passes, n_topics: int, n_passes: int, rng: np.random.Generator
 ) -> DirichletMixture:
-    """Fit LDA, merging spare topics away, and start the kinds from its documents.
+    """Fit LDA, merge spare topics away, tighten the rest, and start the kinds.
 
-    Each α follows its topic's size, or rare topics would swell. Until the merge, the
-    broadest topic has an α so large that it gathers the words common to all documents.
+    Each α follows its topic's size, or rare topics would swell. While there are topics
+    to spare, the broadest has an α so large that it gathers the common words.
     """
-    corpus, options, merge_at = passes.corpus, passes.options, (4 * n_passes - 1) // 7
-    n_kinds, alpha = (
-        options.n_kinds(n_topics, corpus.n_documents),
+    corpus, options = passes.corpus, passes.options
+    merge_at, tighten_at = (4 * n_passes - 1) // 7, n_passes - 2
+    free = options.moves_topics and options.init is None and not options.n_named
+    n_kinds = options.n_kinds(n_topics, corpus.n_documents)
+    alpha, roots = (
         np.full(passes.k, passes.alpha),
+        np.sqrt(corpus.frequencies, dtype=np.float32),
     )
-    breadths = np.sqrt(corpus.frequencies, dtype=np.float32) @ np.sqrt(
-        passes.counts / passes.sizes
-    )
-    sink = options.n_named + np.argsort(-breadths[options.n_named :])[:1]
+    sink = (roots @ np.sqrt(passes.counts / (passes.sizes + 1e-30))).argmax()
     for step in range(n_passes):
-        merging, last = passes.k > n_topics and step == merge_at, step + 1 == n_passes
-        n_rows = _MERGE_ROWS if merging else _ROWS_PER_KIND * n_kinds * last
+        merging = passes.k > n_topics and step == merge_at
+        tightening = free and step == tighten_at > merge_at
+        n_rows = _ROWS_PER_KIND * n_kinds if step + 1 == n_passes else 0
+        n_rows = _SAMPLE_ROWS if merging or tightening else n_rows
         found = passes.run(DirichletMixture.single(alpha), n_rows=n_rows)
         rows, weights = np.vstack(found.rows), np.concatenate(found.row_weights)
         if merging:
-            passes.merge(merge_plan(passes.counts, rows * weights[:, None], n_topics))
-            rows = rows @ passes.merged
-        even = options.alpha or step < _EVEN_PASSES
-        sizes = np.ones(passes.k) if even else passes.sizes + float(_FEW_WORDS)
+            plan = merge_plan(passes.counts, rows * weights[:, None], n_topics)
+            passes.regroup(plan, plan)
+            rows = rows @ plan
+        elif tightening:
+            passes.regroup(*tighten(rows, passes.sizes))
+        sizes = np.ones(passes.k) if options.alpha else passes.sizes + float(_FEW_WORDS)
         alpha = passes.alpha * (sizes / sizes.mean()).astype(float)
-        if step < merge_at and options.init is None and not options.alpha:
-            alpha[sink] += _SINK * corpus.length / corpus.n_documents
+        if passes.k > n_topics and not options.alpha:
+            alpha[sink] += min(_SINK * corpus.length / corpus.n_documents, alpha.sum())
     prior = DirichletMixture.single(alpha)
     return (
         prior.with_kinds(onto_simplex(rows + alpha), weights, n_kinds, rng)
@@ -272,7 +277,10 @@ def _explore(
 def _learn(passes: _Passes, prior: DirichletMixture, n_passes: int) -> DirichletMixture:
     """Learn the prior from a stretch of the rows a pass, and sweep them under it."""
     corpus, memory = passes.corpus, 0.0
-    wanted = _STRETCHES if len(prior.weights) > 1 else n_passes
+    # A few topics are cheap to weigh, and the shape of their mixture is slow to settle.
+    wanted = (
+        min(_STRETCHES, max(1, passes.k - 2)) if len(prior.weights) > 1 else n_passes
+    )
     n_stretches = min(wanted, n_passes, 1 + corpus.n_rows // 200)
     for step in range(n_passes):
         turn = step % n_stretches
