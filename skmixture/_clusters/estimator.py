@@ -246,6 +246,8 @@ class KSpikeMixtureEstimator(WordCountEstimator):
         self
             The updated estimator; unchanged if the batch is refused.
         """
+        if self._adds_nothing(X, sample_weight):
+            return self
         model = self._model_so_far()
         snapshots = self._snapshots(X, sample_weight, reset=model is None)
         with snapshots as (batch, rng, features):

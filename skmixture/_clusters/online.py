@@ -1,35 +1,46 @@
-"""A batch of a stream: share it among the spikes, and let unused ones take the rest."""
+"""Taking one batch of a stream into the spikes."""
 
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from scipy import sparse
+from scipy.special import softmax
 
 from skmixture._clusters.counts import Smoothing, Spikes, best_pseudocount
+from skmixture._clusters.emission import DirichletMultinomials, fit_dispersion
 from skmixture._clusters.fit import Options, fit
-from skmixture._clusters.kernel import NO_PAIRS, assign
-from skmixture._clusters.merge import closest_pairs, join, merger_gains, needless_pairs
-from skmixture._clusters.model import Clusters
-from skmixture._core.online import Rate, Schedule, fit_online, starting_sample
-from skmixture._core.simd import padded, padded_zeros
+from skmixture._clusters.kernel import assign
+from skmixture._clusters.merge import MIN_SUPPORT
+from skmixture._clusters.model import Categorical, Clusters
+from skmixture._core.agglomerate import NO_PAIRS, cheapest_pairs
+from skmixture._core.online import History, Rate, Schedule, fit_online, starting_sample
+from skmixture._core.parts import (
+    NEWBORN,
+    Groups,
+    Parts,
+    Rules,
+    Vocabulary,
+    count_spares,
+    group_rows,
+    regroup,
+)
+from skmixture._core.simd import padded
 from skmixture._data.corpus import Corpus
 from skmixture._data.passes import Block
 from skmixture._data.rows import row_sums
 
-# Until a spike has this mean count for each word, a stream may still set it apart.
-THICK = 0.5
-
-_SAMPLE_ROWS, _SAMPLE_NONZEROS = 2000, 200_000
+_SAMPLE = 1000, 50_000  # rows and nonzeros
 _SLACK = 1.5  # nats a word by which a row's own spike should beat the batch's mean
 _MAX_BIRTHS = 64  # in one batch
-_MIN_SUPPORT = 1.5  # documents of its batch that a new spike must explain best
-_MAX_PASSES = 8
-_FORGOTTEN = 0.25  # documents
+_MIN_SHOWN = 1.5  # documents that a spike must hold, to be shown
+_PASSES = 3
+_SCARCE_SMOOTHING = 0.008  # the most, while each word has occurred once
 _START_PASSES = 100
-_HEAVIEST_WORD = 1.3  # in the counts of a stream, whose batches weigh unequally
-_MERGE_PERIOD = 3  # batches; looking for twins reads the whole vocabulary
+_ROWS_PER_BIRTH = 4
+_THICK = (
+    5.0  # a spike's mean count of a word, from which a first batch is fitted as usual
+)
 
 
 def take_batch(
@@ -40,14 +51,28 @@ def take_batch(
     rng: np.random.Generator,
 ) -> Clusters:
     """Start a stream with its first batch, or continue it."""
-    if model is not None:
-        return update(model, batch, schedule.rate(model.history, batch), rng)[0]
-    model = fit(batch, options, rng)
-    if options.solver == "lp" or model.emission.counts.mean() >= THICK:
-        return model
-    # Too early to merge: later batches can join spikes, but hardly part them.
-    start = fit(batch, options._replace(max_iter=0), rng)
-    return replace(start, history=model.history)
+    if model is None:
+        return _start(batch, options, rng)
+    rate = schedule.rate(model.history, batch)
+    return update(model, batch.balanced, rate, options, rng)[0]
+
+
+def _start(batch: Corpus, options: Options, rng: np.random.Generator) -> Clusters:
+    """Fit the first batch, into parts if it is too thin to say which spikes are one."""
+    k = options.n_components
+    thick = batch.length > _THICK * k * len(batch.vocabulary)
+    if thick or options.solver == "lp" or options.init(batch) is not None:
+        return fit(batch, options, rng)
+    n_parts = int(np.clip(batch.n_rows // _ROWS_PER_BIRTH, k, k + count_spares(k)))
+    passes = min(options.max_iter, _PASSES)
+    model = fit(
+        batch, options._replace(n_components=n_parts, prune=False, max_iter=passes), rng
+    )
+    emission, sizes = model.emission, model.mixing.sizes
+    parts = Parts.of(emission.counts, sizes, np.full(len(sizes), NEWBORN))
+    model = replace(model, emission=replace(emission, n_components=k))
+    parts = _regroup(parts, _tempering(model, len(emission.vocabulary))[1], options)
+    return _showing(model, parts, emission.vocabulary, model.history, True)
 
 
 def fit_in_batches(
@@ -59,165 +84,176 @@ def fit_in_batches(
 ) -> Clusters:
     """Start from a sample, then pass over the corpus in batches."""
     sample = starting_sample(corpus, schedule, rng)
-    start = fit(sample, options._replace(max_iter=_START_PASSES), rng)
-    model, history = fit_online(
-        corpus,
-        (start, start.history),
-        partial(update, rng=rng),
-        schedule,
-        options.max_iter,
-        options.tol,
-        progress,
-        rng,
+    model = fit(sample, options._replace(max_iter=_START_PASSES), rng)
+    step, effort = (
+        partial(update, options=options, rng=rng),
+        (options.max_iter, options.tol),
     )
-    if options.init(sample) is None:
-        spikes, emission = model.spikes().by_size(), model.emission
-        model = model.with_spikes(spikes, emission.vocabulary, emission.prior)
-    return replace(model, history=history)
+    model = fit_online(corpus, model, step, schedule, *effort, progress, rng)
+    if options.init(sample) is not None:
+        return model
+    spikes, emission = model.spikes().by_size(), model.emission
+    return model.with_spikes(spikes, emission.vocabulary, emission.prior)
 
 
 def update(
-    model: Clusters, batch: Corpus, rate: Rate, rng: np.random.Generator
-) -> tuple[Clusters, float]:
-    """Take in a batch, and also return its log-likelihood per word."""
-    emission, prior = model.emission, model.emission.prior
-    vocabulary = np.union1d(emission.vocabulary, batch.vocabulary)
-    words = np.searchsorted(vocabulary, batch.vocabulary)
-    table = padded_zeros(len(vocabulary), len(emission.slots), np.float32)
-    known = np.searchsorted(vocabulary, emission.vocabulary)
-    table[known, : len(emission.slots)] = emission.counts
-    lengths, sizes = emission.margins[1].copy(), model.mixing.sizes.copy()
-    old = Spikes(table, lengths, sizes, emission.slots)
-    # Soft counts overstate the prior, and its blur would then feed on itself.
-    smoothing = Smoothing(prior / 2, len(vocabulary))
-    if model.history.n_batches % _MERGE_PERIOD == 0:
-        old = merge_twins(old, words, batch, smoothing)
-        prior = best_pseudocount(old, len(vocabulary), _HEAVIEST_WORD)
-    given, objective = absorb(
-        batch, old.of_words(words), emission.n_components, smoothing, rng
-    )
-    n_old = len(old.sizes)
-    table = np.zeros((len(vocabulary), len(given.sizes)), np.float32)
-    np.multiply(old.table, np.float32(rate.keep), out=table[:, :n_old])
-    table[words] += np.float32(rate.gain) * given.table
-    sizes = rate.gain * given.sizes
-    sizes[:n_old] += rate.keep * old.sizes
-    blended = given._replace(words=table, sizes=sizes)
-    model = model.with_spikes(blended, vocabulary, prior)
-    return replace(model, history=rate.history), objective
-
-
-def merge_twins(
-    spikes: Spikes, words: np.ndarray, batch: Corpus, smoothing: Smoothing
-) -> Spikes:
-    """Free the slots of spikes that have proved to be twins, or have been forgotten.
-
-    `spikes` is overwritten; `words` are its rows for the words of the batch.
-    """
-    pairs = closest_pairs(spikes, spikes.lengths >= THICK * smoothing.n_words)
-    if len(pairs):
-        gains = merger_gains(spikes, pairs, smoothing)
-        pairs, gains = pairs[gains > 0], gains[gains > 0]
-    if len(pairs):
-        # The earlier documents are gone, so the batch stands in for their overlaps.
-        found = assign(
-            batch.blocks,
-            spikes.of_words(words),
-            smoothing,
-            batch.word_size,
-            pairs,
-            leave_out=False,
-        )
-        shown = found.spikes.sizes[pairs].sum(axis=1)
-        overlaps = found.overlaps * spikes.sizes[pairs].sum(axis=1) / (shown + 1e-30)
-        pairs = pairs[(gains > overlaps) & (shown >= 1)]
-    return join(spikes, pairs, spikes.sizes >= _FORGOTTEN)
-
-
-def absorb(
+    model: Clusters,
     batch: Corpus,
-    old: Spikes,
-    n_slots: int,
-    smoothing: Smoothing,
+    rate: Rate,
+    options: Options,
     rng: np.random.Generator,
-) -> tuple[Spikes, float]:
-    """Return what the batch gives to each spike, and its log-likelihood per word.
+) -> tuple[Clusters, float]:
+    """Take in a batch; also return its log-likelihood per word before the update."""
+    emission, k = model.emission, options.n_components
+    parts = model.history.parts or Parts.of(
+        emission.counts, model.mixing.sizes, emission.slots
+    )
+    words = Vocabulary.of(emission.vocabulary, batch.vocabulary)
+    smoothing, effect = _tempering(model, len(words.columns))
+    unit, known = model.word_size / batch.evidence.scale, parts.counts_in_batch(words)
+    table = padded(known / effect, np.float32)
+    old = Spikes(table, parts.lengths / effect, parts.sizes, parts.owners)
+    n_births = max(k + count_spares(k) - len(old.sizes), count_spares(k) // 2)
+    n_births = min(n_births, _MAX_BIRTHS) * rate.births
+    given, overlaps, objective = _absorb(
+        batch, unit * effect, old, smoothing, n_births, rng
+    )
+
+    counts = batch.restore_phrases(given.table) * np.float32(rate.gain * effect)
+    counts[:, : len(old.sizes)] += np.float32(rate.keep) * known
+    parts = parts.blended(
+        rate.keep, words, counts, rate.gain * given.sizes, rate.gain * overlaps
+    )
+    if rate.review or len(parts.sizes) > len(old.sizes):
+        parts = _regroup(parts, effect, options)
+    model = _showing(model, parts, words.columns, rate.history, rate.review)
+    if rate.weight > 1 / 3:  # the batch can tell it about as well as all before
+        rows = batch.sample(*_SAMPLE, rng)
+        rows = Block(rows.counts / unit, rows.weights)
+        model = replace(model, emission=_with_dispersion(model.emission, words, rows))
+    return model, objective
+
+
+def _tempering(model: Clusters, n_words: int) -> tuple[Smoothing, float]:
+    """Return the smoothing of assignments, and the words that are worth one in them.
+
+    That is the design effect of repeats, for a document of the mean length.
+    """
+    emission, length = model.emission, model.emission.margins[1].sum()
+    effect = 1 + emission.dispersion * max(length / model.mixing.sizes.sum() - 1, 0)
+    # Soft counts overstate the prior, and its blur would then feed on itself.
+    prior = min(emission.prior / 2, _SCARCE_SMOOTHING * max(length / n_words, 1) ** 2)
+    return Smoothing(float(prior / effect), n_words), float(effect)
+
+
+def _regroup(parts: Parts, effect: float, options: Options) -> Parts:
+    n_shown = len(np.unique(parts.owners[parts.owners != NEWBORN]))
+    least = 1 if options.prune else options.n_components
+    needless = partial(_needless, effect, least, n_shown)
+    return regroup(parts, Rules(_costs, needless, options.n_components))
+
+
+def _showing(
+    model: Clusters,
+    parts: Parts,
+    vocabulary: np.ndarray,
+    history: History,
+    smooth: bool,
+) -> Clusters:
+    """Make the parts' components those of the model; with `smooth`, refit its prior."""
+    shown, prior = parts.components(), model.emission.prior
+    if smooth:
+        spikes = Spikes.from_table(shown.counts, shown.sizes)
+        prior = best_pseudocount(spikes, len(vocabulary))
+    emission = replace(
+        model.emission,
+        counts=shown.counts,
+        prior=prior,
+        vocabulary=vocabulary,
+        slots=shown.owners,
+    )
+    mixing, history = Categorical(shown.sizes), replace(history, parts=parts)
+    return replace(model, emission=emission, mixing=mixing, history=history)
+
+
+def _with_dispersion(
+    emission: DirichletMultinomials, words: Vocabulary, rows: Block
+) -> DirichletMultinomials:
+    counts, table = rows.counts, emission.probabilities(words.batch)
+    labels = (counts @ np.log(table)).argmax(axis=1)
+    own = table[counts.indices, np.repeat(labels, np.diff(counts.indptr))]
+    return replace(emission, dispersion=fit_dispersion(rows, own))
+
+
+def _absorb(
+    batch: Corpus,
+    unit: float,
+    old: Spikes,
+    smoothing: Smoothing,
+    n_births: int,
+    rng: np.random.Generator,
+) -> tuple[Spikes, np.ndarray, float]:
+    """Return what the batch gives each part, their overlaps, and its objective a word.
 
     `old` holds the counts of the batch's words, but the lengths of all words. The
-    result has the old spikes first, then any that the batch founded.
+    result has the old parts first, then any that the batch founded.
     """
-    found = assign(batch.blocks, old, smoothing, batch.word_size, leave_out=False)
-    objective = found.log_likelihood / found.spikes.lengths.sum()
-    given = found.spikes
-    free = np.setdiff1d(np.arange(n_slots), old.slots)
-    if len(free):
-        given = _with_births(given, batch, old, smoothing, free, rng)
-
-    # The batch now counts too: it is all the evidence there is on new words.
-    for n_passes in range(1, _MAX_PASSES + 1):
-        pooled = _add(old, given)
-        young = np.arange(len(given.sizes)) >= len(old.sizes)
-        looking = young.any() and n_passes > 1
-        pairs = closest_pairs(pooled, young) if looking else NO_PAIRS
-        found = assign(batch.blocks, pooled, smoothing, batch.word_size, pairs)
-        given = found.spikes
-        if not young.any() or n_passes == _MAX_PASSES:
-            break
-        pairs = needless_pairs(
-            found._replace(spikes=_add(old, given)), pairs, smoothing
+    found = assign(batch.blocks, old, smoothing, unit, leave_out=False)
+    given, objective = found.spikes, found.log_likelihood / found.spikes.lengths.sum()
+    rows = batch.sample(*_SAMPLE, rng)
+    rows = Block(rows.counts / unit, rows.weights)
+    scores = _log_likelihoods(rows, old, smoothing)
+    if n_births:
+        surprise = _in_batch(rows, batch.word_counts / unit, smoothing) - scores.max(
+            axis=1
         )
-        given = join(given, pairs, ~young | (found.support >= _MIN_SUPPORT))
-        if looking and len(given.sizes) == len(young):
-            break
-    slots = np.append(old.slots, free)[: len(given.sizes)]
-    return given._replace(slots=slots), objective
+        given = _with_births(given, rows, surprise, n_births, rng)
+    # The batch now counts too: it is all the evidence there is on new words.
+    for _ in range(_PASSES if len(given.sizes) > len(old.sizes) else 1):
+        pooled = _add(old, given)
+        given = assign(batch.blocks, pooled, smoothing, unit).spikes
+        known = np.arange(len(given.sizes)) < len(old.sizes)
+        given = given.keep(known | (given.sizes > MIN_SUPPORT))
+    overlaps = np.diag(given.sizes)
+    responsibilities = softmax(scores + np.log(old.sizes + 1e-30), axis=1)
+    weighted = responsibilities.T * (
+        rows.weights * batch.n_documents / rows.weights.sum()
+    )
+    overlaps[: len(old.sizes), : len(old.sizes)] = weighted @ responsibilities
+    return given, overlaps, objective
+
+
+def _log_likelihoods(rows: Block, spikes: Spikes, smoothing: Smoothing) -> np.ndarray:
+    norms = np.log(spikes.lengths + smoothing.counts * smoothing.n_words)
+    logs = np.log(spikes.table + np.float32(smoothing.counts))
+    return rows.counts.astype(np.float32) @ logs - np.outer(
+        row_sums(rows.counts), norms
+    )
+
+
+def _in_batch(rows: Block, totals: np.ndarray, smoothing: Smoothing) -> np.ndarray:
+    """Score each row by the batch's other rows, with `_SLACK` for their being a mix."""
+    counts, norm = rows.counts, totals.sum() + smoothing.counts * smoothing.n_words
+    others = np.maximum(totals[counts.indices] - counts.data, 0) + smoothing.counts
+    return row_sums(counts, counts.data * (np.log(others / norm) + _SLACK))
 
 
 def _with_births(
     given: Spikes,
-    batch: Corpus,
-    old: Spikes,
-    smoothing: Smoothing,
-    slots: np.ndarray,
+    rows: Block,
+    surprise: np.ndarray,
+    most: int,
     rng: np.random.Generator,
 ) -> Spikes:
     """Add spikes made of the rows that no old spike explains well."""
-    sample = batch.sample(_SAMPLE_ROWS, _SAMPLE_NONZEROS, rng)
-    counts = sample.counts / batch.word_size
-    mass = smoothing.counts * smoothing.n_words
-    chances = (old.table + smoothing.counts) / (old.lengths + mass)
-    by_spikes = (counts @ np.log(chances)).max(axis=1)
-    totals = batch.word_counts / batch.word_size
-    others = np.maximum(totals[counts.indices] - counts.data, 0) + smoothing.counts
-    by_batch = counts.data * (np.log(others / (totals.sum() + mass)) + _SLACK)
-    surprise = row_sums(counts, by_batch) - by_spikes
-    strangers = np.flatnonzero(surprise > 0)
-    if not len(strangers):
+    if not len(strangers := np.flatnonzero(surprise > 0)):
         return given
-    block = Block(counts[strangers], sample.weights[strangers])
-    labels = _group(
-        block.counts, surprise[strangers], min(len(slots), _MAX_BIRTHS), rng
-    )
+    block = Block(rows.counts[strangers], rows.weights[strangers])
+    most = min(most, 1 + len(strangers) // _ROWS_PER_BIRTH)
+    labels = group_rows(block.counts, surprise[strangers], most, rng)
     new = Spikes.from_labels(block, labels, 1.0)
-    new = new._replace(slots=slots[: len(new.sizes)])
     words = padded(np.hstack([given.table, new.table]), np.float32)
     return Spikes(words, *map(np.append, given[1:], new[1:]))
-
-
-def _group(
-    counts: sparse.csr_array, surprise: np.ndarray, most: int, rng: np.random.Generator
-) -> np.ndarray:
-    """Label rows by the nearest of a few seeds, which surprise and lie far apart."""
-    roots = counts.sqrt()
-    roots.data /= np.repeat(np.sqrt(row_sums(counts)), np.diff(counts.indptr))
-    seeds = np.argsort(rng.exponential(size=len(surprise)) / surprise)[: 16 + 2 * most]
-    affinities = (roots @ roots[seeds].T).astype(np.float32).toarray()
-    chosen, nearest = [], np.zeros((len(surprise), 1), np.float32)
-    for _ in range(min(most, len(seeds))):
-        # The seed that brings the most rows nearer than the earlier seeds did.
-        chosen.append((surprise @ np.maximum(affinities - nearest, 0)).argmax())
-        nearest = np.maximum(nearest, affinities[:, chosen[-1:]])
-    return np.unique(affinities[:, chosen].argmax(axis=1), return_inverse=True)[1]
 
 
 def _add(old: Spikes, given: Spikes) -> Spikes:
@@ -228,3 +264,31 @@ def _add(old: Spikes, given: Spikes) -> Spikes:
     pooled.lengths[:n_old] += old.lengths
     pooled.sizes[:n_old] += old.sizes
     return pooled
+
+
+def _costs(groups: Groups) -> np.ndarray:
+    """Return how far two spikes' words differ, over the standard error of that."""
+    inverses = 1 / groups.sizes
+    return (1.001 - groups.mixing()[0]) / np.sqrt(np.add.outer(inverses, inverses))
+
+
+def _needless(
+    effect: float, least: int, n_shown: int, groups: Groups, costs: np.ndarray
+) -> np.ndarray:
+    """Find pairs that could be one spike, split at random, or that are too small.
+
+    A document's words would then together tell no more of its spike than there is to
+    tell. To show more spikes than before, they must tell it twice over.
+    """
+    if len(groups.sizes) <= least:
+        return NO_PAIRS
+    pairs = cheapest_pairs(costs)
+    by_word, by_document = groups.mixing()[:, pairs[:, 0], pairs[:, 1]]
+    sizes = groups.sizes[pairs]
+    lengths = groups.lengths[pairs].sum(axis=1) / sizes.sum(axis=1) / effect
+    ratios = lengths * (1 - by_word) / (1.001 - by_document)
+    needless = (ratios < 1) | (sizes.min(axis=1) < _MIN_SHOWN)
+    doubtful = ~needless & (ratios < 2)
+    excess = max(len(groups.sizes) - n_shown - needless.sum(), 0)
+    needless[np.flatnonzero(doubtful)[:excess]] = True
+    return pairs[needless][: len(groups.sizes) - least]

@@ -161,6 +161,10 @@ def _on_one_thread(method: RowMethod, counts: sparse.csr_array) -> np.ndarray:
         return method(counts, thread_map)
 
 
+def _lengths(counts: sparse.csr_array, thread_map: ThreadMap) -> np.ndarray:
+    return row_sums(counts)
+
+
 def _scores(
     model: Mixture, counts: sparse.csr_array, thread_map: ThreadMap
 ) -> np.ndarray:
@@ -352,6 +356,15 @@ class WordCountEstimator(BaseMixtureEstimator):
                 f"{self._n_features_out}. Call fit to start again."
             )
         return self._model
+
+    def _adds_nothing(self, X: Any, sample_weight: Any) -> bool:
+        """Tell whether there is a model, and X has no word of any weight for it."""
+        if self._model_so_far() is None:
+            return False
+        lengths = np.asarray(self._by_rows(_lengths, X))
+        if np.shape(sample_weight) == lengths.shape:  # any other is refused later
+            lengths = np.where(np.asarray(sample_weight) == 0, 0, lengths)
+        return not lengths.any()
 
     def _initial_components(self, corpus: Corpus) -> np.ndarray | None:
         """Return `init` as words x components distributions on the corpus's words."""

@@ -2,16 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from skmixture._core.parts import Parts
 from skmixture._core.persist import Value
 from skmixture._data.corpus import Corpus, as_corpus, split_batches
 from skmixture._data.passes import Lanes
 from skmixture._data.validate import MAX_INDEX
 
-Model = TypeVar("Model")
+Model = TypeVar("Model", bound=Any)
 _START_ROWS = 5000
 
 
@@ -19,7 +20,8 @@ _START_ROWS = 5000
 class History(Value):
     """How a fit ended, and how much a model has seen.
 
-    `effective_documents` is what its counts are worth after forgetting.
+    `effective_documents` is what its counts are worth after forgetting. A stream keeps
+    the `parts` of its components here.
     """
 
     n_iter: int
@@ -27,6 +29,7 @@ class History(Value):
     n_documents: float
     effective_documents: float
     n_batches: int = 1
+    parts: Parts | None = None
 
 
 class Rate(NamedTuple):
@@ -34,13 +37,16 @@ class Rate(NamedTuple):
 
     `weight` is the batch's part in the result, the learning rate. The common scale
     of `keep` and `gain` leaves the counts worth as many documents as they rest on.
-    `history` is the model's after the update.
+    `history` is the model's after the update. A `review` of the components is due every
+    2√n documents, whatever the size of the batches; without `births` none is added.
     """
 
     weight: float
     keep: float
     gain: float
     history: History
+    review: bool
+    births: bool = True
 
 
 class Schedule(NamedTuple):
@@ -52,17 +58,20 @@ class Schedule(NamedTuple):
 
     def rate(self, history: History, batch: Corpus, most: float = np.inf) -> Rate:
         """Weigh a batch, leaving the counts worth at most `most` documents."""
-        old, new = history.effective_documents, float(batch.n_documents)
-        weight = (self.offset + 1 + history.n_documents / new) ** -self.decay
+        seen = float(batch.n_documents)
+        weight = (self.offset + 1 + history.n_documents / seen) ** -self.decay
         # Kish's effective size of the weighted mean of the two.
+        old, new = history.effective_documents, float(batch.balanced.n_documents)
         size = min(1 / ((1 - weight) ** 2 / old + weight**2 / new), most)
         after = replace(
             history,
-            n_documents=history.n_documents + new,
+            n_documents=history.n_documents + seen,
             effective_documents=size,
             n_batches=history.n_batches + 1,
         )
-        return Rate(weight, (1 - weight) * size / old, weight * size / new, after)
+        marks = np.sqrt([history.n_documents, after.n_documents]) // 1
+        keep, gain = (1 - weight) * size / old, weight * size / new
+        return Rate(weight, keep, gain, after, bool(marks[0] < marks[1]))
 
 
 def starting_sample(
@@ -75,29 +84,32 @@ def starting_sample(
             'array use learning_method="batch", or call partial_fit on each block.'
         )
     size = max(schedule.batch_size, _START_ROWS)
-    return as_corpus(corpus.sample(size, MAX_INDEX, rng), corpus)
+    return as_corpus(corpus.balanced.sample(size, MAX_INDEX, rng), corpus)
 
 
 def fit_online(
     corpus: Corpus,
-    start: tuple[Model, History],
+    model: Model,
     update: Callable[[Model, Corpus, Rate], tuple[Model, float]],
     schedule: Schedule,
     max_iter: int,
     tol: float,
     progress: Callable[[float], None],
     rng: np.random.Generator,
-) -> tuple[Model, History]:
+) -> Model:
     """Pass over the corpus in batches; `update` also returns its objective a word."""
-    (model, history), best, n_passes, converged = start, -np.inf, 0, False
+    corpus, best, n_passes, converged = corpus.balanced, -np.inf, 0, False
     while n_passes < max_iter and not converged:
         objective = 0.0
         for batch in split_batches(corpus, schedule.batch_size, rng):
-            rate = schedule.rate(history, batch, most=corpus.n_documents)
-            (model, gained), history = update(model, batch, rate), rate.history
+            rate = schedule.rate(model.history, batch, most=corpus.n_documents)
+            model, gained = update(
+                model, batch, rate._replace(review=False, births=False)
+            )
             objective += gained * batch.word_counts.sum() / corpus.word_counts.sum()
         progress(objective)
         # Batches make the objective noisier than it is in a batch fit.
         converged, best = objective < best + 30 * tol, max(best, objective)
         n_passes += 1
-    return model, replace(history, n_iter=n_passes, converged=converged)
+    history = replace(model.history, n_iter=n_passes, converged=converged, parts=None)
+    return replace(model, history=history)

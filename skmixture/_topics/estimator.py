@@ -19,7 +19,7 @@ from skmixture._topics import stored  # noqa: F401 (a kind that pickles may name
 from skmixture._topics.fit import fit, training_perplexity
 from skmixture._topics.keywords import Keywords, word_columns
 from skmixture._topics.model import TopicModel
-from skmixture._topics.online import fit_in_batches, update
+from skmixture._topics.online import fit_in_batches, take_batch
 from skmixture._topics.options import Options
 from skmixture._topics.refine import PASSES_PER_ITERATION, USUAL_PASSES
 
@@ -345,6 +345,8 @@ class SnapshotMixtureEstimator(WordCountEstimator):
         self
             The updated estimator; unchanged if the batch is refused.
         """
+        if self._adds_nothing(X, sample_weight):
+            return self
         model = self._model_so_far()
         with self._snapshots(X, sample_weight, reset=model is None) as snapshots:
             batch, rng, features = snapshots
@@ -352,11 +354,9 @@ class SnapshotMixtureEstimator(WordCountEstimator):
                 model.keywords if model else self._keywords(batch, features, True)
             )
             options = self._options(batch, keywords)
-            if model is None:
-                model = fit(batch, options, rng, self._progress(), stream=True)
-            else:
-                rate = self._schedule().rate(model.history, batch)
-                model, _ = update(model, batch, rate, options, rng)
+            model = take_batch(
+                model, batch, options, self._schedule(), rng, self._progress()
+            )
         return self._assign(self._with_limits(model), features)
 
     def transform(self, X: Any, *, normalize: bool = True) -> np.ndarray:

@@ -2,17 +2,27 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
-from scipy.special import rel_entr
 
 from skmixture._basis.subspace import find_subspace
-from skmixture._core.online import Rate, Schedule, fit_online, starting_sample
+from skmixture._core.agglomerate import NO_PAIRS
+from skmixture._core.online import History, Rate, Schedule, fit_online, starting_sample
+from skmixture._core.parts import (
+    Groups,
+    Parts,
+    Rules,
+    Vocabulary,
+    regroup,
+)
 from skmixture._data.corpus import Corpus
 from skmixture._mixing.dirichlets import DirichletMixture
 from skmixture._mixing.kernel import Words
+from skmixture._topics.births import Known, find_news, seed_topics
 from skmixture._topics.fit import fit, in_words
+from skmixture._topics.keywords import anchor
+from skmixture._topics.kinds import renew_kinds
 from skmixture._topics.model import TopicModel
 from skmixture._topics.options import Options
 from skmixture._topics.rank import spectral_rank
@@ -20,12 +30,30 @@ from skmixture._topics.refine import COLD, Pass, Totals, sweep_block
 from skmixture._topics.smoothing import fit_word_prior
 from skmixture._topics.sweep import as_table
 
-_SURPRISING = 0.03
 _PASSES = 3
 # Early words were shared out between worse topics, so a word's shares follow its
 # latest occurrences this many times faster than its total does.
 _RECENCY = 4.0
 _START_ITERATIONS = 25
+_SAMPLE_ROWS = 2000
+_MIXED = 0.8  # 1 in theory, but words were assigned so as to be told apart
+_URGENT = 0.5  # a novelty that cannot wait for the next review
+_UNUSED = 1e-4  # the α of a new part, in the kinds that were there before
+
+
+def take_batch(
+    model: TopicModel | None,
+    batch: Corpus,
+    options: Options,
+    schedule: Schedule,
+    rng: np.random.Generator,
+    progress: Callable[[float], None],
+) -> TopicModel:
+    """Start a stream with its first batch, or continue it."""
+    if model is None:
+        return fit(batch, options, rng, progress, stream=not options.prune)
+    rate = schedule.rate(model.history, batch)
+    return update(model, batch, rate, options, rng)[0]
 
 
 def fit_in_batches(
@@ -41,18 +69,11 @@ def fit_in_batches(
         init = init[np.searchsorted(corpus.vocabulary, sample.vocabulary)]
     starting = options._replace(max_iter=_START_ITERATIONS, init=init)
     model = fit(sample, starting, rng, lambda objective: None)
-    step = partial(update, options=options, rng=rng, opening=False)
-    model, history = fit_online(
-        corpus,
-        (model, model.history),
-        step,
-        schedule,
-        options.max_iter,
-        options.tol,
-        progress,
-        rng,
+    step, effort = (
+        partial(update, options=options, rng=rng),
+        (options.max_iter, options.tol),
     )
-    model = replace(model, history=history)
+    model = fit_online(corpus, model, step, schedule, *effort, progress, rng)
     return model.by_weight() if init is None else model
 
 
@@ -62,120 +83,191 @@ def update(
     rate: Rate,
     options: Options,
     rng: np.random.Generator,
-    opening: bool = True,
 ) -> tuple[TopicModel, float]:
-    """Take in a batch; also return its log-likelihood per word before the update."""
-    emission, unit, prior, mean = (
-        model.emission,
-        model.word_size,
-        model.prior,
-        model.mean,
+    """Take in a batch; also return its log-likelihood per word before the update.
+
+    This is CVB0 on the batch alone, with the counts of earlier batches held fixed.
+    """
+    emission, unit, k = model.emission, model.word_size, options.n_topics
+    batch = in_words(batch.balanced, unit / batch.evidence.scale)
+    parts = model.history.parts or Parts.of(
+        emission.counts / np.float32(unit),
+        model.mean * model.history.effective_documents,
+        emission.slots,
     )
-    batch, slots = in_words(batch, unit), emission.slots
-    vocabulary = np.union1d(emission.vocabulary, batch.vocabulary)
-    counts = np.zeros((len(vocabulary), len(slots)), np.float32)
-    counts[np.searchsorted(vocabulary, emission.vocabulary)] = emission.counts / unit
-    words = np.searchsorted(vocabulary, batch.vocabulary)
-    if opening and (n_new := _count_new_topics(counts, words, batch, options, rng)):
-        slots = np.append(
-            slots, np.setdiff1d(np.arange(options.n_topics), slots)[:n_new]
+    words = Vocabulary.of(emission.vocabulary, batch.vocabulary)
+    alpha, eta = options.working_priors(batch, k)
+    # A few words spread over many topics leave no trace, and the topics would melt.
+    softness = min(1, 1.4 * parts.lengths.sum() / parts.sizes.sum() / k)
+    alpha = options.alpha or alpha * softness**2
+    eta = eta * softness if options.eta is None else options.eta / unit
+    old = Known(parts.counts_in_batch(words), parts.lengths, eta, len(words.columns))
+    seeds, novelty = old.counts[:, :0], 0.0
+    if rate.births:
+        news = find_news(batch, old, rate.weight, rng)
+        if (novelty := news.novelty) > _URGENT or rate.review:
+            seeds = seed_topics(news, len(parts.sizes), k, rng)
+    n_births = seeds.shape[1]
+    alphas = parts.alphas if model.history.parts else model.prior.alphas
+    alphas = np.hstack([alphas, np.full((len(alphas), n_births), _UNUSED)])
+    if options.alpha:
+        alphas[0] = options.alpha
+    n_kinds = options.n_kinds(k, rate.history.n_documents)
+
+    def renew(found: Totals) -> DirichletMixture:
+        """Return a prior that gives the batch's kinds, and the new parts, a chance."""
+        prior = DirichletMixture(alphas, model.prior.weights)
+        if n_kinds and (rate.review or n_births):
+            rows, weights = (
+                np.vstack(found.rows) + alpha,
+                np.concatenate(found.row_weights),
+            )
+            prior = renew_kinds(
+                prior, rows, weights, n_kinds, n_births, rate.weight, rng
+            )
+        opened = prior.alphas.copy()
+        opened[0] = np.maximum(opened[0], alphas[0].mean() * novelty)
+        return replace(prior, alphas=opened)
+
+    counts, found, prior = _absorb(batch, old, seeds, alpha, novelty, rate, renew)
+    prior = replace(prior, alphas=np.vstack([alphas[0], prior.alphas[1:]]))
+    memory = batch.n_documents * (1 - rate.weight) / rate.weight
+    prior = prior.step(found.draws, found.sums, memory, background=not options.alpha)
+    rows, weights = np.vstack(found.rows), np.concatenate(found.row_weights)
+    rows = rows / (rows.sum(axis=1, keepdims=True) + 1e-30)
+    overlaps = (rows.T * weights) @ rows * (batch.n_documents / weights.sum())
+    sizes, overlaps = rate.gain * found.proportions, rate.gain * overlaps
+    parts = parts.blended(rate.keep, words, counts, sizes, overlaps)
+    parts = replace(parts, alphas=prior.alphas)
+    if options.keywords is not None:
+        anchor(parts.counts, *options.keywords.locate(words.columns))
+    if n_births or (rate.review and (options.prune or len(emission.slots) < k)):
+        n_needed = cache(partial(_count_needed, model, batch, options, rng))
+        parts = regroup(
+            parts, Rules(_costs, partial(_needless, n_needed), k, options.n_named)
         )
-        counts, mean = np.pad(counts, [(0, 0), (0, n_new)]), np.pad(mean, (0, n_new))
-        alphas = np.pad(prior.alphas, [(0, 0), (0, n_new)], constant_values=1e-3)
-        alphas[0, -n_new:] = options.alpha or prior.alphas[0].mean()
-        prior = replace(prior, alphas=alphas)
-    eta = (
-        2 * options.working_priors(batch, len(slots))[1]
-        if options.eta is None
-        else options.eta / unit
-    )
-    new, found, objective = _absorb(batch, counts, words, rate, prior, eta, rng)
-    counts *= np.float32(rate.keep)
-    counts[words] = new
-    counts *= np.float32(unit)
+
+    history = replace(rate.history, parts=parts)
+    model = _showing(model, history, words.columns, prior, batch.word_size, options)
+    return model, found.objective
+
+
+def _showing(
+    model: TopicModel,
+    history: History,
+    vocabulary: np.ndarray,
+    prior: DirichletMixture,
+    word_size: float,
+    options: Options,
+) -> TopicModel:
+    """Make the components of the history's parts the topics of the model."""
+    assert history.parts is not None
+    shown, emission, unit = history.parts.components(), model.emission, model.word_size
+    counts = shown.counts if unit == 1 else shown.counts * np.float32(unit)
     smoothing = options.eta or emission.prior
     # Now and then; halved, since the update has already smoothed the counts.
     if options.eta is None and model.history.n_batches.bit_count() == 1:
-        smoothing = fit_word_prior(counts, unit * batch.word_size) / 2
-    memory = batch.n_documents * (1 - rate.weight) / rate.weight
+        smoothing = fit_word_prior(counts, unit * word_size) / 2
     emission = replace(
-        emission, counts=counts, prior=smoothing, vocabulary=vocabulary, slots=slots
+        emission,
+        counts=counts,
+        prior=smoothing,
+        vocabulary=vocabulary,
+        slots=shown.owners,
     )
-    prior = prior.step(found.draws, found.sums, memory, background=not options.alpha)
-    mean = mean + rate.weight * (found.proportions / found.proportions.sum() - mean)
-    return model.updated(emission.compacted(), prior, mean, rate.history), objective
-
-
-def _count_new_topics(
-    counts: np.ndarray,
-    words: np.ndarray,
-    batch: Corpus,
-    options: Options,
-    rng: np.random.Generator,
-) -> int:
-    """Open topics only as the batch has need, or several would split a subject."""
-    if counts.shape[1] == options.n_topics:
-        return 0
-    rank, _ = spectral_rank(
-        find_subspace(batch, options.n_topics, options.epsilon, rng)
-    )
-    surprising = (
-        _surprise(counts[words] / counts.sum(axis=0, dtype=float), batch) > _SURPRISING
-    )
-    return max(rank - counts.shape[1], int(surprising))
-
-
-def _surprise(word_topic: np.ndarray, batch: Corpus) -> float:
-    """Return the nats a word, beyond chance, lost by the best mix of these topics."""
-    topics = word_topic + 1e-9
-    mix, frequencies = np.ones(topics.shape[1]), batch.frequencies
-    for _ in range(20):
-        mix *= (frequencies / (topics @ mix)) @ topics
-    return rel_entr(frequencies, topics @ mix).sum() - len(topics) / batch.length
+    prior, mean = replace(prior, alphas=shown.alphas), shown.sizes / shown.sizes.sum()
+    if options.alpha:  # a sum of parts would have a multiple of it
+        given = np.full(len(mean), options.alpha)
+        prior = replace(prior, alphas=np.vstack([given, prior.alphas[1:]]))
+    return model.updated(emission, prior, mean, history)
 
 
 def _absorb(
     batch: Corpus,
-    counts: np.ndarray,
-    words: np.ndarray,
+    old: Known,
+    seeds: np.ndarray,
+    alpha: float,
+    novelty: float,
     rate: Rate,
-    prior: DirichletMixture,
-    eta: float,
-    rng: np.random.Generator,
-) -> tuple[np.ndarray, Totals, float]:
-    """Share out a batch's words, which are the rows `words` of `counts`.
+    renew: Callable[[Totals], DirichletMixture],
+) -> tuple[np.ndarray, Totals, DirichletMixture]:
+    """Share out a batch's words among the old parts and those that `seeds` start.
 
-    Returns their new counts, the last pass, and the log-likelihood per word before the
-    update. Each word's total becomes keep·old + gain·batch.
+    Returns the words' new counts, the last pass with the first's objective a word, and
+    the prior that it weighed. Each word's total becomes keep·old + gain·batch.
     """
-    (keep, gain), old, k = (rate.keep, rate.gain), counts[words], counts.shape[1]
-    old_totals, smoothing = np.ones(len(counts), np.float32) @ counts, len(counts) * eta
-    if (unused := old_totals == 0).any():  # give them faint counts from which to grow
-        faint = rng.exponential(0.1 / unused.sum(), (len(old), unused.sum()))
-        old[:, unused] = batch.word_counts[:, None] * faint
-        old_totals += unused * old.sum(axis=0)
-    table, ones = as_table(old), np.ones(len(old), np.float32)
-    found = Totals(
-        *batch.blocks.total(
-            sweep_block, Words.of(table, old_totals + smoothing, eta, 0), Pass(prior)
-        )
+    keep, gain, n_old = float(rate.keep), float(rate.gain), len(old.lengths)
+    table, ones = (
+        as_table(np.hstack([old.counts, seeds])),
+        np.ones(len(seeds), np.float32),
     )
+    elsewhere = np.maximum(old.lengths - ones @ old.counts, 0)
+    elsewhere = np.append(elsewhere, np.zeros(seeds.shape[1]))
+
+    def sweep(plan: Pass, keep: float, own: float) -> Totals:
+        lengths = keep * elsewhere + (ones @ table)[: len(elsewhere)]
+        words = Words.of(table, lengths + old.n_words * old.prior, old.prior, own)
+        return Totals(*batch.blocks.total(sweep_block, words, plan))
+
+    prior = DirichletMixture.single(np.full(len(elsewhere), alpha))
+    plan = Pass(prior, stride=1 + batch.n_rows // _SAMPLE_ROWS)
+    found = sweep(plan, 1, 0)
     objective = found.objective / batch.word_counts.sum()
 
-    before, added = old.sum(axis=1, dtype=float) + 1e-30, batch.word_counts + 1e-30
-    after = keep * before + gain * added
-    stale = (keep * before / after) ** max(1, _RECENCY * min(keep / gain, 1))
-    kept = table * (stale * after / before).astype(np.float32)[:, None]
-    elsewhere = keep * np.maximum(old_totals - ones @ old, 0) + smoothing
+    # Only the topics that the batch uses give up their old shares of a word, and not
+    # to a batch on new subjects, which is no better judge of them.
+    usage = (
+        (ones @ found.word_counts)[:n_old] * old.lengths.sum() / batch.word_counts.sum()
+    )
+    presence = np.minimum(1.5 * usage / (old.lengths + 1e-9), 1).astype(np.float32)
+    fading = max(0, _RECENCY * min(keep / gain, 1) - 1) * (1 - novelty) ** 3
+    before, added = keep * (old.counts @ presence), gain * batch.word_counts + 1e-30
+    lost = 1 - (before / (before + added)) ** fading
+    kept = np.zeros_like(table)
+    kept[:, :n_old] = old.counts * (
+        keep - np.outer((keep * lost).astype(np.float32), presence)
+    )
+    plan = plan._replace(momentum=COLD.momentum)
     for step in range(_PASSES):
         np.multiply(found.word_counts, np.float32(gain), out=table)
         table += kept
-        plan = Pass(prior, COLD.momentum)
         if step == _PASSES - 1:
-            plan = plan._replace(weighed=(0, 1))
-        topics = Words.of(table, elsewhere + (ones @ table)[:k], eta, gain)
-        found = Totals(*batch.blocks.total(sweep_block, topics, plan))
-    kept += (
-        found.word_counts * ((1 - stale) * after / added).astype(np.float32)[:, None]
-    )
-    return kept[:, :k], found, objective
+            plan = plan._replace(prior=renew(found), weighed=(0, 1))
+        found = sweep(plan, keep, gain)
+    factors = (gain + gain * lost * before / added).astype(np.float32)
+    kept += batch.restore_phrases(found.word_counts) * factors[:, None]
+    return kept, found._replace(objective=objective), plan.prior
+
+
+def _count_needed(
+    model: TopicModel, batch: Corpus, options: Options, rng: np.random.Generator
+) -> int:
+    """Count the topics that the batch's spectrum shows, however faint they are."""
+    k, n_kept = options.n_topics, 0 if options.prune else len(model.mean)
+    if n_kept == k:
+        return k
+    sure, settled = spectral_rank(find_subspace(batch, k, options.epsilon, rng))
+    return max(sure, n_kept) if settled or options.prune or sure == 1 else k
+
+
+def _costs(groups: Groups) -> np.ndarray:
+    """Price the choice between two topics, as far as words and documents tell it."""
+    (by_word, by_document), lengths = groups.mixing(), groups.lengths + 1e-9
+    both, alone = lengths[:, None] + lengths, lengths * np.log(lengths)
+    entropy = both * np.log(both) - alone[:, None] - alone
+    return entropy * (1.001 - by_word) * (1.001 - by_document)
+
+
+def _needless(
+    n_needed: Callable[[], int], groups: Groups, costs: np.ndarray
+) -> np.ndarray:
+    """Find two topics that could be one, split at random.
+
+    A word and its document would then be independent, and so together could tell no
+    more than all of the choice between the two.
+    """
+    costs = np.where(groups.mixing().sum(axis=0) > _MIXED, costs, np.inf)
+    np.fill_diagonal(costs, np.inf)
+    if costs.min() == np.inf or len(costs) <= n_needed():
+        return NO_PAIRS
+    return np.sort([np.unravel_index(costs.argmin(), costs.shape)])
