@@ -11,6 +11,7 @@ from skmixture._core.persist import Value
 from skmixture._core.threads import ThreadMap
 from skmixture._rates import posterior
 from skmixture._rates.ensemble import Ensemble, Pieces
+from skmixture._rates.laplace import EXACT
 from skmixture._rates.posterior import Likelihoods, Posterior
 from skmixture._rates.prior import Prior
 from skmixture._rates.segment import log_likelihood_along
@@ -79,7 +80,8 @@ class SharedPrior(Value):
         if self.margins is not None and len(self.margins) and outside:
             found = _widened(found, self.ensemble.atoms, -ndtri(outside) * self.margins)
         exact = self.ensemble.weights @ self.ensemble.atom_masses.any(axis=1)
-        gain = NAMED_ODDS / (1 + (NAMED_ODDS - 1) * exact)
+        # Exact spikes stand for their whole family, and at most for all members.
+        gain = 1 / max(exact, exact + (1 - exact / EXACT) / NAMED_ODDS)
         return found._replace(null=np.minimum(gain * found.null, 1))
 
     def draw(
