@@ -7,8 +7,6 @@ from scipy.special import entr
 
 from skmixture._core.agglomerate import agglomerate, merging_matrix
 
-_SIZE_POWER = 0.65  # at 1, a small but distinct topic goes before a large one is mended
-
 
 class _Groups(NamedTuple):
     sizes: np.ndarray
@@ -24,11 +22,10 @@ def _overlap(counts: np.ndarray) -> np.ndarray:
 
 def _costs(groups: _Groups) -> np.ndarray:
     both = groups.sizes[:, None] + groups.sizes
-    entropies = both * (entr(groups.sizes / both) + entr(groups.sizes / both).T)
-    costs = entropies**_SIZE_POWER
-    for overlap in groups.overlaps:
+    costs = both * (entr(groups.sizes / both) + entr(groups.sizes / both).T)
+    for power, overlap in enumerate(groups.overlaps, 1):
         norms = np.sqrt(overlap.diagonal())
-        costs *= 1 - overlap / np.outer(norms, norms)
+        costs *= (1 - overlap / np.outer(norms, norms)) ** power
     return costs
 
 
@@ -47,7 +44,7 @@ def merge_plan(
     """Return the 0/1 matrix, old topics x `n_topics`, of a greedy merge of counts.
 
     Merging costs the entropy of the choice between two topics, discounted as far
-    as they share words, and as far as they share documents.
+    as they share words, and twice as far as they share documents.
     """
     sizes = word_topic.sum(axis=0, dtype=float) + 1e-30
     groups = _Groups(

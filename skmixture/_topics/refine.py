@@ -31,7 +31,7 @@ _MOMENTUM = 0.92
 # On small corpora counts can swing for ever, so a damped pass follows an overshoot.
 _SWING, _DAMPING = 1e-3, -0.5
 COLD = Sweeps(3, 0.6, MAX_ECHO)  # for a block that remembers nothing
-_SUMMING = Effort(max_words=128, tail=0.05, scored=True)
+_SUMMING = Effort(max_words=96, tail=0.05, scored=True)
 _FEW_WORDS = 100  # of a topic; too few to tell its size, or to spare one
 _FIXED_ITERATIONS = 3  # that learn the prior of topics that stay as they are
 _MEMORY = 10  # documents for each kind, from pass to pass
@@ -237,8 +237,9 @@ def _explore(
 ) -> DirichletMixture:
     """Fit LDA, merge spare topics away, tighten the rest, and start the kinds.
 
-    Each α follows its topic's size, or rare topics would swell. While there are topics
-    to spare, the broadest has an α so large that it gathers the common words.
+    While there are topics to spare, α is even, except that the broadest topic's is so
+    large that it gathers the common words. Then each α follows its topic's size, or
+    rare topics would swell.
     """
     corpus, options = passes.corpus, passes.options
     merge_at, tighten_at = (4 * n_passes - 1) // 7, n_passes - 2
@@ -262,7 +263,11 @@ def _explore(
             rows = rows @ plan
         elif tightening:
             passes.regroup(*tighten(rows, passes.sizes))
-        sizes = np.ones(passes.k) if options.alpha else passes.sizes + float(_FEW_WORDS)
+        sizes = (
+            np.ones(passes.k)
+            if options.alpha or passes.k > n_topics
+            else passes.sizes + float(_FEW_WORDS)
+        )
         alpha = passes.alpha * (sizes / sizes.mean()).astype(float)
         if passes.k > n_topics and not options.alpha:
             alpha[sink] += min(_SINK * corpus.length / corpus.n_documents, alpha.sum())
