@@ -55,7 +55,7 @@ def draw_ensemble(
                 of_angles = of_log_odds * np.exp(log_pq(mode.log_odds) / 2) / 2
                 # A spike that could be anywhere is no evidence for one at a threshold.
                 known = np.sqrt(shape.weights * (tallies.weights @ tallies.totals))
-                errors.append(np.minimum(of_angles, 1 / (known + 1e-9))[shape.is_spike])
+                errors.append(np.minimum(of_angles, 2 / (known + 1e-9))[shape.is_spike])
         members += [(weight / len(draws), draw) for draw in draws]
 
     shapes = [shape for _, shape in members]

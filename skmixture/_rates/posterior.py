@@ -115,7 +115,7 @@ def _summarise(
             moment += mass * slices[j, 3]
             if left == right:
                 error = table[int(slices[j, 4]), 6]
-                lowest = left - min(CLEARLY * error, 2 * width)
+                lowest = left - CLEARLY * min(error, width)
                 null += mass * (lowest <= threshold + 1e-14)
                 reach = max(reach, 8 * error * (mass > _NEGLIGIBLE * evidence))
                 if abs(left - threshold) > 1e-14 and threshold < RIGHT_ANGLE:
