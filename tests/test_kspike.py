@@ -31,7 +31,7 @@ def random_topics(k, n_words, concentration, seed=0):
 
 
 @pytest.mark.parametrize("collinear", [False, True])
-@pytest.mark.parametrize(("solver", "bound"), [("auto", 0.025), ("lp", 0.08)])
+@pytest.mark.parametrize(("solver", "bound"), [("auto", 0.02), ("lp", 0.08)])
 def test_three_spikes_from_five_words(solver, bound, collinear):
     X, truth = make_spikes(200_000, collinear=collinear, random_state=7)
     model = KSpikeMixtureEstimator(3, solver=solver).fit(X)

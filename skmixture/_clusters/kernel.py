@@ -24,8 +24,9 @@ from skmixture._core.simd import (
 )
 from skmixture._data.passes import Block, Blocks
 
-_NEGLIGIBLE = 5e-4  # odds against the best spike that earn no responsibility
-_LOG_NEGLIGIBLE = float(np.log(_NEGLIGIBLE))
+# Odds against the best spike that earn no responsibility. Plain EM on overlapping
+# spikes runs for hundreds of passes, over which the smallest loss adds up.
+_NEGLIGIBLE, _NEGLIGIBLE_IN_PLAIN_EM = 5e-4, 1e-7
 _FAINT = 0.1  # of the pseudo-count: a part of a document not worth leaving out
 
 
@@ -189,7 +190,8 @@ def _assign_rows(
     width = held.shape[1]
     scores, peaks, places, counts, powers, inverses = scratch
     zero, one = spread(0, held), spread(1, held)
-    log_likelihood = 0.0
+    negligible = _NEGLIGIBLE if settings.leave_out else _NEGLIGIBLE_IN_PLAIN_EM
+    cutoff, log_likelihood = np.log(negligible), 0.0
     for row in range(len(weights)):
         first, last = np.uint64(starts[row]), np.uint64(starts[row + 1])
         length = 0.0
@@ -222,7 +224,7 @@ def _assign_rows(
         best = -np.inf if settings.leave_out else peaks[top]
         for step in range(0, width * settings.leave_out, WIDTH):
             lane = top + step - width * (top + step >= width)
-            if peaks[lane] < best + _LOG_NEGLIGIBLE:
+            if peaks[lane] < best + cutoff:
                 continue
             own = spread(document, held)
             for at in range(size):
@@ -249,9 +251,9 @@ def _assign_rows(
         summed = zero
         for lane in range(0, width, WIDTH):
             odds = zero
-            if peaks[lane] > best + _LOG_NEGLIGIBLE:
+            if peaks[lane] > best + cutoff:
                 gap = load(scores, lane) - spread(best, held)
-                odds = _above(exp(maximum(gap, spread(-80, held))), _NEGLIGIBLE, held)
+                odds = _above(exp(maximum(gap, spread(-80, held))), negligible, held)
             store(scores, lane, odds)
             summed += odds
         evidence = np.float64(total(summed))
@@ -259,7 +261,7 @@ def _assign_rows(
         log_likelihood += weights[row] * (best + np.log(evidence))
 
         for lane in range(0, width, WIDTH):
-            if peaks[lane] <= best + _LOG_NEGLIGIBLE:
+            if peaks[lane] <= best + cutoff:
                 continue
             part = load(scores, lane) * spread(unit, held)
             for at in range(size):
