@@ -165,8 +165,8 @@ def pool_by_totals(tallies: Tallies) -> Tallies:
     _, levels = np.unique(
         np.floor(log_totals(*tallies[:2]) * 4 / np.log(2)), return_inverse=True
     )
-    totals = np.bincount(levels, tallies.weights * tallies.totals)
-    totals = totals / np.bincount(levels, tallies.weights)
+    flips = np.bincount(levels, tallies.weights * tallies.totals)
+    totals = flips / np.bincount(levels, tallies.weights)
     cells = np.floor(8 * np.sqrt(totals)[levels] * tallies.angles)
     levels, _, groups = distinct_pairs(levels.astype(float), cells)
     weights, scale = np.bincount(groups, tallies.weights), totals[levels.astype(int)]
