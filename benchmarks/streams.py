@@ -1,7 +1,7 @@
 """One pass of partial_fit, and a Dask fit, beside the fit in memory.
 
-Run as ``python -m benchmarks.streams FOLDER NAME:K [NAME:K ...]``, with a folder as
-for `benchmarks.topics`. The online peers are scikit-learn's LDA and gensim's.
+Run as ``python -m benchmarks.streams FOLDER TABLE [NAME:K ...]``, with a folder as for
+`benchmarks.topics`. TABLE is topics, clusters, speed or dask.
 """
 
 import sys
@@ -9,65 +9,112 @@ from functools import partial
 from pathlib import Path
 
 import dask.array as da
+import numpy as np
 from gensim.matutils import Sparse2Corpus
-from gensim.models import LdaModel
+from gensim.models import LdaMulticore
 from sklearn.decomposition import LatentDirichletAllocation
 
-from benchmarks._peers import BATCH, CORES, FoldIn, load_split, one_pass
 from benchmarks._report import report, timed
-from skmixture import SnapshotMixtureEstimator
+from benchmarks._tasks import MAX_TEST_ROWS, cases, load
+from skmixture import KSpikeMixtureEstimator, SnapshotMixtureEstimator
 from skmixture.metrics import completion_perplexity
 
+BATCH, CORES = 500, 2
+CLUSTERS = [
+    "tweet:89",
+    "googlenews_t:152",
+    "googlenews_ts:152",
+    "searchsnippets:8",
+    "stackoverflow:20",
+    "banking77:77",
+    "clinc:150",
+]
+TIMED = ["msweb:10", "searchsnippets:20", "ap:50", "20ng:20", "nips:50"]
 
-def stream(make, X):
-    return one_pass(make(), X).components_
+
+def read(folder, name):
+    """Return the training rows shuffled, those sorted by label or None, and the rest."""
+    X, path = load(folder, name), Path(folder) / f"{name}.labels.txt"
+    order = np.random.default_rng(0).permutation(X.shape[0])
+    test, train = np.split(order, [len(order) // 5])
+    X, by_label = X[:, np.flatnonzero(X[train].getnnz(axis=0))], None
+    if path.exists():
+        labels = np.array(path.read_text().splitlines())[train]
+        by_label = X[train[np.argsort(labels, kind="stable")]]
+    return X[train], by_label, X[test[:MAX_TEST_ROWS]]
 
 
-def compare(folder, name, k):
-    train, test = load_split(folder, name)
-    ours = partial(SnapshotMixtureEstimator, k)
-    lda = partial(
-        LatentDirichletAllocation, k, total_samples=train.shape[0], random_state=0
-    )
-    documents = list(Sparse2Corpus(train, documents_columns=False))
-    words = {word: word for word in range(train.shape[1])}
-    blocks = da.from_array(train, (train.shape[0] // 8 + 1, -1), asarray=False)
-    runs = {
-        "batch": (lambda: ours().fit(train).components_, 3),
-        "stream": (lambda: stream(ours, train), 3),
-        "dask": (lambda: ours().fit(blocks).components_, 1),
-        "scikit-learn": (lambda: stream(lda, train), 1),
-        "scikit-learn, both cores": (
-            lambda: stream(partial(lda, n_jobs=CORES), train),
-            1,
-        ),
-        "gensim": (
-            lambda: LdaModel(
-                documents, k, words, chunksize=BATCH, eval_every=None, random_state=0
-            ).get_topics(),
-            1,
-        ),
-    }
-    perplexity, seconds = {}, {}
-    for label, (run, repeats) in runs.items():
-        topics, seconds[label] = timed(run, repeats)
-        perplexity[label] = completion_perplexity(
-            FoldIn().fit(topics.astype(float)), test
-        )
-    peers = list(runs)[3:]
+def one_pass(make, X):
+    model = make()
+    for start in range(0, X.shape[0], BATCH):
+        model.partial_fit(X[start : start + BATCH])
+    return model
+
+
+def accuracy(Estimator, perplexity, folder, name, k):
+    """Divide a stream's held-out perplexity by that of the batch fit."""
+    make, (*orders, test) = partial(Estimator, k), read(folder, name)
+    batch = perplexity(make().fit(orders[0]), test)
     return {
-        "corpus": f"{name}, k={k}",
-        "stream / batch": perplexity["stream"] / perplexity["batch"],
-        "stream / best peer": perplexity["stream"] / min(map(perplexity.get, peers)),
-        "stream speed-up": min(map(seconds.get, peers)) / seconds["stream"],
-        "dask / batch": perplexity["dask"] / perplexity["batch"],
-        "dask time / batch": seconds["dask"] / seconds["batch"],
+        order: np.nan if X is None else perplexity(one_pass(make, X), test) / batch
+        for order, X in zip(["shuffled", "sorted"], orders, strict=True)
     }
 
 
-def main(folder, *names):
-    cases = [name.split(":") for name in names]
-    report("streams", [compare(Path(folder), name, int(k)) for name, k in cases])
+def speed(folder, name, k):
+    """Divide the time of each peer's one pass by ours."""
+    X = read(folder, name)[0]
+    ours = timed(partial(one_pass, partial(SnapshotMixtureEstimator, k), X), 3)[1]
+    lda = partial(
+        LatentDirichletAllocation, k, total_samples=X.shape[0], batch_size=BATCH
+    )
+    gensim = partial(
+        LdaMulticore,
+        list(Sparse2Corpus(X, documents_columns=False)),
+        k,
+        {word: word for word in range(X.shape[1])},
+        workers=CORES,
+        chunksize=BATCH,
+        eval_every=None,
+    )
+    by_jobs = [
+        timed(partial(one_pass, partial(lda, n_jobs=n), X))[1] for n in (1, CORES)
+    ]
+    return {
+        "seconds": ours,
+        "lead on scikit-learn": min(by_jobs) / ours,
+        "lead on gensim": timed(gensim)[1] / ours,
+    }
+
+
+def on_dask(folder, name, k):
+    """Compare a fit on eight blocks with the fit in memory."""
+    train, _, test = read(folder, name)
+    blocks = da.from_array(train, (train.shape[0] // 8 + 1, -1), asarray=False)
+    memory, seconds = timed(partial(SnapshotMixtureEstimator(k).fit, train), 3)
+    lazy, lazy_seconds = timed(partial(SnapshotMixtureEstimator(k).fit, blocks))
+    ratio = completion_perplexity(lazy, test) / completion_perplexity(memory, test)
+    return {"perplexity": ratio, "time": lazy_seconds / seconds}
+
+
+TABLES = {
+    "topics": (partial(accuracy, SnapshotMixtureEstimator, completion_perplexity), []),
+    "clusters": (
+        partial(accuracy, KSpikeMixtureEstimator, KSpikeMixtureEstimator.perplexity),
+        CLUSTERS,
+    ),
+    "speed": (speed, TIMED),
+    "dask": (on_dask, TIMED),
+}
+
+
+def main(folder, table, *names):
+    measure, usual = TABLES[table]
+    rows = [
+        {"corpus": f"{name}, k={k}", **measure(folder, name, k)}
+        for name, k in cases(names or usual)
+    ]
+    report(f"streams_{table}", rows)
 
 
 if __name__ == "__main__":

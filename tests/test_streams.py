@@ -256,3 +256,19 @@ def test_ten_online_passes_fit_better_than_one(Estimator):
         for n in (1, 10)
     )
     assert ten > one
+
+
+def test_overdispersed_rows_do_not_split_a_stream_of_clusters():
+    rng = np.random.default_rng(0)
+    means = rng.dirichlet(np.ones(100), 3)[np.arange(900) % 3]
+    X = np.array([rng.multinomial(5000, rng.dirichlet(200 * mean)) for mean in means])
+    assert feed(KSpikeMixtureEstimator(12), X, 60).n_components_ == 3
+
+
+@mixtures
+def test_survey_weights_do_not_split_a_stream(Estimator):
+    X, model = subjects(2000, 10)[0], Estimator(20, prune=True)
+    weights = 1000 * np.random.default_rng(0).lognormal(size=2000)
+    for rows in np.split(np.arange(2000), 4):
+        model.partial_fit(X[rows], sample_weight=weights[rows])
+    assert model.n_components_ == 5

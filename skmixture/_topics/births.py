@@ -54,7 +54,7 @@ def find_news(
     others = totals.sum() - rows.weights * row_sums(counts) + mass
     odds = (totals[counts.indices] - values + old.prior) / (table @ mix)[counts.indices]
     odds /= np.repeat(others, np.diff(counts.indptr))
-    weight = 0.3
+    weight = _USUAL_NOVELTY  # where it stays if the two predict alike
     for _ in range(_EM_STEPS):
         news = weight * odds / (weight * odds + 1 - weight + 1e-12)
         weight = news @ values / values.sum()
@@ -63,13 +63,13 @@ def find_news(
 
 
 def seed_topics(
-    news: News, n_parts: int, n_topics: int, rng: np.random.Generator
+    news: News, least: int, n_topics: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """Return word counts for new parts: more for a newer batch, or a model with few."""
+    """Return word counts for new parts: `least`, or more for a novel batch."""
     (counts, weights), n_rows = (news.rows.counts, news.rows.weights), len(news.by_row)
     wanted = max(
         int(count_spares(n_topics) * max(news.novelty - _USUAL_NOVELTY, 0)),
-        n_topics - n_parts,
+        least,
     )
     most = min(wanted, 1 + int(n_rows / _ROWS_PER_SEED))
     if not most:

@@ -25,9 +25,10 @@ from skmixture._topics.keywords import anchor
 from skmixture._topics.kinds import renew_kinds
 from skmixture._topics.model import TopicModel
 from skmixture._topics.options import Options
-from skmixture._topics.rank import spectral_rank
+from skmixture._topics.rank import generous_rank, spectral_rank
 from skmixture._topics.refine import COLD, Pass, Totals, sweep_block
 from skmixture._topics.smoothing import fit_word_prior
+from skmixture._topics.start import spectral_start
 from skmixture._topics.sweep import as_table
 
 _PASSES = 3
@@ -38,6 +39,7 @@ _START_ITERATIONS = 25
 _SAMPLE_ROWS = 2000
 _MIXED = 0.8  # 1 in theory, but words were assigned so as to be told apart
 _URGENT = 0.5  # a novelty that cannot wait for the next review
+_OUTGROWN = 4  # a batch that multiplies the documents so is worth a start of its own
 _UNUSED = 1e-4  # the α of a new part, in the kinds that were there before
 
 
@@ -102,11 +104,7 @@ def update(
     alpha = options.alpha or alpha * softness**2
     eta = eta * softness if options.eta is None else options.eta / unit
     old = Known(parts.counts_in_batch(words), parts.lengths, eta, len(words.columns))
-    seeds, novelty = old.counts[:, :0], 0.0
-    if rate.births:
-        news = find_news(batch, old, rate.weight, rng)
-        if (novelty := news.novelty) > _URGENT or rate.review:
-            seeds = seed_topics(news, len(parts.sizes), k, rng)
+    seeds, novelty = _seeds(batch, old, model.history, rate, options, rng)
     n_births = seeds.shape[1]
     alphas = parts.alphas if model.history.parts else model.prior.alphas
     alphas = np.hstack([alphas, np.full((len(alphas), n_births), _UNUSED)])
@@ -150,6 +148,29 @@ def update(
     history = replace(rate.history, parts=parts)
     model = _showing(model, history, words.columns, prior, batch.word_size, options)
     return model, found.objective
+
+
+def _seeds(
+    batch: Corpus,
+    old: Known,
+    history: History,
+    rate: Rate,
+    options: Options,
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, float]:
+    """Return the word counts from which new parts start, and the batch's novelty."""
+    none, k = old.counts[:, :0], options.n_topics
+    if not rate.births or k == 1:
+        return none, 0.0
+    before, after = history.n_documents, rate.history.n_documents
+    if after > _OUTGROWN * before and batch.n_rows > k:
+        subspace = find_subspace(batch, k, options.epsilon, rng)
+        size = generous_rank(subspace)
+        return spectral_start(batch, subspace, size, False, rng), 1.0
+    news = find_news(batch, old, rate.weight, rng)
+    if not rate.review and news.novelty < _URGENT:
+        return none, news.novelty
+    return seed_topics(news, k - len(old.lengths), k, rng), news.novelty
 
 
 def _showing(
