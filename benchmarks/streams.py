@@ -33,7 +33,7 @@ TIMED = ["msweb:10", "searchsnippets:20", "ap:50", "20ng:20", "nips:50"]
 
 
 def read(folder, name):
-    """Return the training rows shuffled, those sorted by label or None, and the rest."""
+    """Return training rows shuffled, those sorted by label or None, and the rest."""
     X, path = load(folder, name), Path(folder) / f"{name}.labels.txt"
     order = np.random.default_rng(0).permutation(X.shape[0])
     test, train = np.split(order, [len(order) // 5])

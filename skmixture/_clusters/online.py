@@ -69,10 +69,16 @@ def _start(batch: Corpus, options: Options, rng: np.random.Generator) -> Cluster
         batch, options._replace(n_components=n_parts, prune=False, max_iter=passes), rng
     )
     emission, sizes = model.emission, model.mixing.sizes
-    parts = Parts.of(emission.counts, sizes, np.full(len(sizes), NEWBORN))
+    worth = 1 / float(
+        batch.balanced.evidence.design_effect
+    )  # as `Schedule.rate` has it
+    parts = Parts.of(
+        worth * emission.counts, worth * sizes, np.full(len(sizes), NEWBORN)
+    )
+    history = replace(model.history, effective_documents=float(parts.sizes.sum()))
     model = replace(model, emission=replace(emission, n_components=k))
     parts = _regroup(parts, _tempering(model, len(emission.vocabulary))[1], options)
-    return _showing(model, parts, emission.vocabulary, model.history, True)
+    return _showing(model, parts, emission.vocabulary, history, True)
 
 
 def fit_in_batches(

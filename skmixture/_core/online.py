@@ -62,7 +62,8 @@ class Schedule(NamedTuple):
         weight = (self.offset + 1 + history.n_documents / seen) ** -self.decay
         # Kish's effective size of the weighted mean of the two.
         old, new = history.effective_documents, float(batch.balanced.n_documents)
-        size = min(1 / ((1 - weight) ** 2 / old + weight**2 / new), most)
+        effect = batch.balanced.evidence.design_effect  # of unequal weights
+        size = min(1 / ((1 - weight) ** 2 / old + weight**2 * effect / new), most)
         after = replace(
             history,
             n_documents=history.n_documents + seen,
