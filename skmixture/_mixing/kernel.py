@@ -499,7 +499,7 @@ def _weigh_rows(
 
         if size > WIDTH:
             _rank(components, topic_counts, row, length, scratch)
-        n_tried, peak, summed = 0, np.float32(_NEVER), np.float32(0)
+        n_tried, peak, summed = np.int64(0), np.float32(_NEVER), np.float32(0)
         while n_tried < size:
             for place in range(n_tried, n_tried + WIDTH):
                 tried[place] = (

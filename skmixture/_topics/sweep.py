@@ -38,6 +38,7 @@ from skmixture._mixing.dirichlets import INFERENCE
 from skmixture._mixing.kernel import Evidence, Rows, Words
 
 _TINY = 1e-30
+_UNROLLED = 64  # topics
 _SETTLED = 2e-3  # a change in proportions
 # Σ g² is not stored, but taken as D² (_SHARED / nonzeros + _LEAST_PURITY).
 _SHARED, _LEAST_PURITY = 4.0, 0.05
@@ -104,7 +105,9 @@ def sweep(
     assert documents.latest.shape == (len(rows.starts) - 1, width)
     scratch = padded_zeros(_SCRATCH_ROWS, width, np.float32).ravel()
     out = words.counts[:0] if out is None else out
-    return _sweep_any_width(rows, words, documents, sweeps, out, scratch)
+    # A tuple's length is part of its type, so narrow tables get unrolled kernels.
+    vectors = (0,) * (width // WIDTH if width <= _UNROLLED else 0)
+    return _sweep(rows, words, documents, sweeps, out, scratch, vectors)
 
 
 @inlined
@@ -212,7 +215,7 @@ def _collect(
         store(scratch, _FRESH * width + lane, fresh)
 
 
-@inlined
+@kernel
 def _sweep(
     rows: Rows,
     words: Words,
@@ -220,9 +223,10 @@ def _sweep(
     sweeps: Sweeps,
     out: np.ndarray,
     scratch: np.ndarray,
-    width: int,
+    vectors: tuple,
 ) -> float:
     """Sweep each document in turn; see `sweep`."""
+    width = WIDTH * len(vectors) if len(vectors) else out.shape[1]
     (starts, columns, values, weights), (latest, ahead, _) = rows, documents
     zero, objective = spread(0, scratch), 0.0
     store(scratch, _SUMS * width, spread(1, scratch))
@@ -272,26 +276,6 @@ def _extrapolate(
     further = new + spread(momentum, latest) * (new - load(latest, place))
     store(latest, place, new)
     store(ahead, place, maximum(further, new * spread(FLOOR, latest)))
-
-
-@kernel
-def _sweep_any_width(
-    rows: Rows,
-    words: Words,
-    documents: Documents,
-    sweeps: Sweeps,
-    out: np.ndarray,
-    scratch: np.ndarray,
-) -> float:
-    """Run `_sweep`, unrolled for the common widths."""
-    width, parts = out.shape[1], (rows, words, documents, sweeps, out, scratch)
-    if width == WIDTH:
-        return _sweep(*parts, np.int64(WIDTH))
-    if width == 2 * WIDTH:
-        return _sweep(*parts, np.int64(2 * WIDTH))
-    if width == 4 * WIDTH:
-        return _sweep(*parts, np.int64(4 * WIDTH))
-    return _sweep(*parts, width)
 
 
 def extrapolate_words(
