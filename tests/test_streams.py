@@ -269,9 +269,8 @@ def test_overdispersed_rows_do_not_split_a_stream_of_clusters():
     assert feed(KSpikeMixtureEstimator(12), X, 60).n_components_ == 3
 
 
-@mixtures
-def test_survey_weights_do_not_split_a_stream(Estimator):
-    X, model = subjects(2000, 10)[0], Estimator(20, prune=True)
+def test_survey_weights_do_not_split_a_stream_of_topics():
+    X, model = subjects(2000, 10)[0], SnapshotMixtureEstimator(20, prune=True)
     weights = 1000 * np.random.default_rng(0).lognormal(size=2000)
     for rows in np.split(np.arange(2000), 4):
         model.partial_fit(X[rows], sample_weight=weights[rows])

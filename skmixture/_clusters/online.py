@@ -60,7 +60,7 @@ def take_batch(
 def _start(batch: Corpus, options: Options, rng: np.random.Generator) -> Clusters:
     """Fit the first batch, into parts if it is too thin to say which spikes are one."""
     k = options.n_components
-    thick = batch.length > _THICK * k * len(batch.vocabulary)
+    thick = batch.balanced.length > _THICK * k * len(batch.vocabulary)
     if thick or options.solver == "lp" or options.init(batch) is not None:
         return fit(batch, options, rng)
     n_parts = int(np.clip(batch.n_rows // _ROWS_PER_BIRTH, k, k + count_spares(k)))

@@ -39,6 +39,7 @@ _START_ITERATIONS = 25
 _SAMPLE_ROWS = 2000
 _MIXED = 0.8  # 1 in theory, but words were assigned so as to be told apart
 _URGENT = 0.5  # a novelty that cannot wait for the next review
+_SMOOTHED = 20  # topics; more divide as much η, or one would take all the rare words
 _OUTGROWN = 4  # a batch that multiplies the documents so is worth a start of its own
 _UNUSED = 1e-4  # the α of a new part, in the kinds that were there before
 
@@ -102,7 +103,7 @@ def update(
     # A few words spread over many topics leave no trace, and the topics would melt.
     softness = min(1, 1.4 * parts.lengths.sum() / parts.sizes.sum() / k)
     alpha = options.alpha or alpha * softness**2
-    eta = eta * softness if options.eta is None else options.eta / unit
+    eta = options.eta / unit if options.eta else eta * min(softness, _SMOOTHED / k)
     old = Known(parts.counts_in_batch(words), parts.lengths, eta, len(words.columns))
     seeds, novelty = _seeds(batch, old, model.history, rate, options, rng)
     n_births = seeds.shape[1]
