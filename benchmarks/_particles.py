@@ -29,8 +29,8 @@ def _filter(emissions, alpha, n_particles, rng):
 def log_evidence(words, topics, alphas, weights, rng, n_particles=2000):
     """Filter briefly under every component, and at length under those that matter."""
     emissions = np.ascontiguousarray(topics.T[words])
-    scores = np.log(weights) + [_filter(emissions, alpha, 10, rng) for alpha in alphas]
-    for best in np.argsort(-scores)[:4]:
+    scores = np.log(weights) + [_filter(emissions, alpha, 30, rng) for alpha in alphas]
+    for best in np.argsort(-scores)[:6]:
         scores[best] = np.log(weights[best]) + _filter(
             emissions, alphas[best], n_particles, rng
         )

@@ -14,8 +14,12 @@ PEERS = {
     "topica": _peers.fit_topica,
     "tomotopy": _peers.fit_tomotopy,
     "CTM": _peers.fit_ctm,
-    "scikit-learn": _peers.fit_scikit_learn,
 }
+
+
+def peers_for(train, k):
+    """List the peers of a case; a step of the CTM costs rows x k ** 2 and more."""
+    return [name for name in PEERS if name != "CTM" or train.shape[0] * k**2 < 2e7]
 
 
 def quality(model, topics, train, test, *, fold_in):

@@ -56,6 +56,7 @@ def peer(label, X, words, labels, keywords, n_free):
         model = topica.SeededLDA(seeds, residual=n_free)
     elif label == "KeyATM":
         model = topica.KeyATM(seeds, num_topics=k)
+        sampling["turbo_alpha_stride"] = 50  # or α takes over nine tenths of its time
     else:
         model, sampling = topica.GuidedNMF(k, seeds), {}
     with warnings.catch_warnings(action="ignore"):

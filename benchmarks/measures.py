@@ -8,9 +8,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from benchmarks._peers import fit_ours, fit_tomotopy
-from benchmarks._report import geometric_mean, report, save_figure
-from skmixture import MixingMeasure
-from skmixture.datasets import make_mixture
+from benchmarks._report import geometric_mean, report, save_figure, timed
+from skmixture import MixingMeasure, SnapshotMixtureEstimator
+from skmixture.datasets import make_documents, make_mixture, make_topics
 from skmixture.metrics import transport_distance
 from skmixture.plot import MixingMeasureDisplay
 
@@ -28,8 +28,19 @@ def lda_measures(X, k):
     ], seconds
 
 
-def compare(seed, shape, concentration, k, n_words, n_samples):
-    X, truth = make_mixture(
+def make_kinds(seed, concentration, k, n_words, n_samples):
+    """Make documents of 30 narrow kinds, whose centres come from a Dirichlet."""
+    rng = np.random.default_rng(seed)
+    centres = rng.dirichlet([concentration] * k, 30)
+    proportions = np.vstack([rng.dirichlet(200 * c + 1e-3, DRAWS // 30) for c in centres])
+    truth = MixingMeasure(proportions, components=make_topics(k, 1000, random_state=rng))
+    return make_documents(truth, n_samples, n_words, random_state=rng), truth
+
+
+def make(seed, shape, concentration, k, n_words, n_samples):
+    if shape == "kinds":
+        return make_kinds(seed, concentration, k, n_words, n_samples)
+    return make_mixture(
         n_samples,
         300,
         k,
@@ -39,7 +50,11 @@ def compare(seed, shape, concentration, k, n_words, n_samples):
         n_atoms=DRAWS,
         random_state=seed,
     )
-    model, _, seconds = fit_ours(X, k)
+
+
+def compare(seed, shape, concentration, k, n_words, n_samples):
+    X, truth = make(seed, shape, concentration, k, n_words, n_samples)
+    model, seconds = timed(lambda: SnapshotMixtureEstimator(k).fit(X))
     measures, lda_seconds = lda_measures(X, k)
     ours = transport_distance(truth, model.mixing_measure_)
     lda = min(transport_distance(truth, measure) for measure in measures)
@@ -79,12 +94,13 @@ def draw_ring():
 
 def main():
     cases = [(*shape, *size) for shape in SHAPES for size in SIZES]
+    cases += [("kinds", concentration, 20, 40, 20_000) for concentration in (0.1, 0.3)]
     table = report(
         "measures", [compare(200 + i, *case) for i, case in enumerate(cases)]
     )
-    dirichlet = table.truth.str.startswith("dirichlet")
+    dirichlet, few = table.truth.str.startswith("dirichlet"), table.topics < 20
     print(
-        f"other shapes, geometric mean: {geometric_mean(table.ratio[~dirichlet]):.3f}"
+        f"other shapes, geometric mean: {geometric_mean(table.ratio[~dirichlet & few]):.3f}"
     )
     print(f"Dirichlet truths, worst: {table.ratio[dirichlet].max():.3f}")
     save_figure("ring", draw_ring())

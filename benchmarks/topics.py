@@ -1,95 +1,70 @@
-"""SnapshotMixtureEstimator beside topica, tomotopy and scikit-learn's LDA.
+"""SnapshotMixtureEstimator beside topica's LDA and CTM, tomotopy and scikit-learn.
 
-Run as ``python -m benchmarks.topics FOLDER [NAME:K ...]``. The folder holds count
-matrices saved by ``scipy.sparse.save_npz``. With no names, every NAME.npz is used,
-with the numbers of topics in `TOPICS`, or 20.
+Run as ``python -m benchmarks.topics FOLDER quality|speed [NAME:K ...]``. The folder
+holds count matrices saved by ``scipy.sparse.save_npz``.
 """
 
 import sys
 from functools import partial
 from pathlib import Path
 
-from matplotlib.figure import Figure
-from scipy import sparse
+from sklearn.decomposition import LatentDirichletAllocation
 
 from benchmarks import _peers
-from benchmarks._report import geometric_mean, report, save_figure, timed
-from skmixture.metrics import coherence, completion_perplexity
-
-TOPICS = {
-    "20ng": [20, 100],
-    "ap": [50],
-    "nips": [50],
-    "wordnet": [50],
-    "pbmc": [10],
-    "msweb": [10],
-}
-MODELS = {
-    "skmixture": _peers.fit_ours,
-    "topica": _peers.fit_topica,
-    "tomotopy": _peers.fit_tomotopy,
-    "scikit-learn": _peers.fit_scikit_learn,
-}
+from benchmarks._quality import peer_quality, peers_for, quality
+from benchmarks._report import geometric_mean, report, timed
+from benchmarks._tasks import MAX_TEST_ROWS, cases
+from skmixture import SnapshotMixtureEstimator
 
 
-def compare(folder, name, k):
-    train, test = _peers.load_split(folder, name)
-    for label, fit in MODELS.items():
-        model, topics, seconds = fit(train, k)
-        judge = _peers.FoldIn().fit(topics)
-        row = {
-            "corpus": f"{name}, k={k}",
-            "model": label,
-            "seconds": seconds,
-            "perplexity": completion_perplexity(judge, test),
-            "npmi": coherence(judge, sparse.vstack([train, test])).mean(),
-        }
-        if label in ("skmixture", "scikit-learn"):
-            row["transform"] = timed(partial(model.transform, test), repeats=3)[1]
-        print(f"{name}, k={k}: {label} took {seconds:.2f} s", flush=True)
-        yield row
+def compare_quality(case, train, test):
+    model = SnapshotMixtureEstimator(case[1]).fit(train)
+    ours = quality(model, model.components_, train, test, fold_in=False)
+    peers = {p: peer_quality(p, case, train, test) for p in peers_for(train, case[1])}
+    row = {task: ours[task] / min(p[task] for p in peers.values()) for task in ("half", "five")}
+    return row | {"NPMI": ours["npmi"]} | {name: p["npmi"] for name, p in peers.items()}
 
 
-def summarise(table):
-    for corpus, rows in table.groupby("corpus", sort=False):
-        rows = rows.set_index("model")
-        ours, peers = rows.loc["skmixture"], rows.drop("skmixture")
-        yield {
-            "corpus": corpus,
-            "perplexity / best peer": ours.perplexity / peers.perplexity.min(),
-            "fit speed-up": peers.seconds.min() / ours.seconds,
-            "transform speed-up": peers["transform"].min() / ours["transform"],
-        }
+def peer_seconds(train, k):
+    """Time each peer; samplers make a part of their sweeps, which all cost alike."""
+    seconds = {
+        "topica": 10 * _peers.fit_topica(train, k, 10)[2],
+        "tomotopy": 40 * _peers.fit_tomotopy(train, k, 25)[2],
+    }
+    # These two speed up as they go, so they run whole wherever they might be first.
+    first = LatentDirichletAllocation(k, max_iter=1, n_jobs=_peers.CORES)
+    if 4 * timed(partial(first.fit, train))[1] < min(seconds.values()):
+        seconds["scikit-learn"] = _peers.fit_scikit_learn(train, k)[2]
+    if k <= 20 and train.shape[0] * train.shape[1] < 10**8:
+        seconds["CTM"] = _peers.fit_ctm(train, k)[2]
+    return seconds
 
 
-def draw(table):
-    figure = Figure(figsize=(6.5, 4), layout="constrained")
-    axes = figure.subplots()
-    ours = table[table.model == "skmixture"].set_index("corpus")
-    for label, rows in table.set_index("corpus").groupby("model", sort=False):
-        axes.scatter(rows.seconds, rows.perplexity / ours.perplexity, label=label)
-    axes.set(xscale="log", xlabel="seconds to fit", ylabel="perplexity / skmixture's")
-    axes.legend(title="a point for each corpus")
-    return figure
+def compare_speed(case, train, test):
+    (model, _, seconds), test = _peers.fit_ours(train, case[1]), test[:MAX_TEST_ROWS]
+    peers = peer_seconds(train, case[1])
+    lda = LatentDirichletAllocation(case[1], max_iter=0).fit(train[:2])
+    lda.exp_dirichlet_component_ = model.exp_dirichlet_component_.copy(order="C")
+    theirs = min(timed(partial(lda.set_params(n_jobs=n).transform, test))[1] for n in (1, _peers.CORES))
+    return {
+        "seconds": seconds,
+        "fastest peer": min(peers, key=peers.get),
+        "fit lead": min(peers.values()) / seconds,
+        "transform lead": theirs / timed(partial(model.transform, test), repeats=3)[1],
+    }
 
 
-def main(folder, *names):
-    folder = Path(folder)
-    cases = [name.split(":") for name in names] or [
-        (path.stem, k)
-        for path in sorted(folder.glob("*.npz"))
-        for k in TOPICS.get(path.stem, [20])
+def main(folder, table, *names):
+    compare, means = {
+        "quality": (compare_quality, ["half", "five"]),
+        "speed": (compare_speed, ["fit lead", "transform lead"]),
+    }[table]
+    rows = [
+        {"corpus": name, "k": k, **compare((name, k), *_peers.load_split(Path(folder), name))}
+        for name, k in cases(names)
     ]
-    if not cases:
-        sys.exit(f"{folder} holds no .npz files.")
-    table = report(
-        "topics", [row for name, k in cases for row in compare(folder, name, int(k))]
-    )
-    ratios = report("topics_ratios", summarise(table)).set_index("corpus")
-    print(f"\ngeometric means\n{ratios.apply(geometric_mean).to_string()}")
-    print(f"\nmean NPMI\n{table.groupby('model').npmi.mean().to_string()}")
-    save_figure("topics", draw(table))
+    print(report(f"topics_{table}", rows)[means].apply(geometric_mean).to_string())
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:]) if sys.argv[1:] else sys.exit(__doc__)
+    main(*sys.argv[1:]) if sys.argv[2:] else sys.exit(__doc__)
