@@ -32,8 +32,12 @@ def make_kinds(seed, concentration, k, n_words, n_samples):
     """Make documents of 30 narrow kinds, whose centres come from a Dirichlet."""
     rng = np.random.default_rng(seed)
     centres = rng.dirichlet([concentration] * k, 30)
-    proportions = np.vstack([rng.dirichlet(200 * c + 1e-3, DRAWS // 30) for c in centres])
-    truth = MixingMeasure(proportions, components=make_topics(k, 1000, random_state=rng))
+    proportions = np.vstack(
+        [rng.dirichlet(200 * c + 1e-3, DRAWS // 30) for c in centres]
+    )
+    truth = MixingMeasure(
+        proportions, components=make_topics(k, 1000, random_state=rng)
+    )
     return make_documents(truth, n_samples, n_words, random_state=rng), truth
 
 
@@ -100,7 +104,7 @@ def main():
     )
     dirichlet, few = table.truth.str.startswith("dirichlet"), table.topics < 20
     print(
-        f"other shapes, geometric mean: {geometric_mean(table.ratio[~dirichlet & few]):.3f}"
+        f"other shapes, on average: {geometric_mean(table.ratio[~dirichlet & few]):.3f}"
     )
     print(f"Dirichlet truths, worst: {table.ratio[dirichlet].max():.3f}")
     save_figure("ring", draw_ring())

@@ -1,7 +1,7 @@
 """What the topic model's dials and heuristics buy, and how right its scores are.
 
-Run as ``python -m benchmarks.topic_design FOLDER [dials] [rules] [scores]``. Besides the
-corpora of `benchmarks.topics`, the rules need pbmc.labels.txt.
+Run as ``python -m benchmarks.topic_design FOLDER [dials] [rules] [scores]``. Besides
+the corpora of `benchmarks.topics`, the rules need pbmc.labels.txt.
 """
 
 import sys
@@ -30,7 +30,9 @@ RULES = {
     "all": nullcontext,
     "no reaction term": partial(patch, "skmixture._topics.passes.MAX_ECHO", 1.0),
     "no topic for common words": partial(patch, f"{REFINE}._SINK", 0.0),
-    "no tightening": partial(patch, f"{REFINE}.tighten", lambda rows, sizes: [np.eye(len(sizes))] * 2),
+    "no tightening": partial(
+        patch, f"{REFINE}.tighten", lambda rows, sizes: [np.eye(len(sizes))] * 2
+    ),
     "even α": partial(patch, f"{REFINE}._EVEN_WORDS", 1e12),
     "no momentum": partial(patch, f"{REFINE}._MOMENTUM", 0.0),
 }
@@ -48,29 +50,45 @@ def dials(folder):
     settings += [{"random_state": 1}, {"aperture": 10}, {"aperture": 40}]
     for name, k in CASES[:2]:
         for setting in settings:
-            yield {"corpus": name, "setting": setting, **judged(name, k, folder, **setting)}
+            yield {
+                "corpus": name,
+                "setting": setting,
+                **judged(name, k, folder, **setting),
+            }
 
 
 def rare_share():
     """Return the fitted share of a topic that fills 0.002 of the documents."""
     topics = make_topics(5, 2000)
-    proportions = np.pad(np.random.default_rng(0).dirichlet([0.3] * 4, 19_960), [(0, 0), (0, 1)])
-    common = make_documents(MixingMeasure(proportions[:2000], components=topics), 19_960, 50)
+    proportions = np.pad(
+        np.random.default_rng(0).dirichlet([0.3] * 4, 19_960), [(0, 0), (0, 1)]
+    )
+    common = make_documents(
+        MixingMeasure(proportions[:2000], components=topics), 19_960, 50
+    )
     X = sparse.vstack([common, make_documents(MixingMeasure(topics[4:]), 40, 50)])
     model = SnapshotMixtureEstimator(10).fit(X)
     return model.weights_[cdist(topics[4:], model.components_, "cityblock").argmin()]
 
 
 def rules(folder):
-    cells, labels = load(folder, "pbmc"), (folder / "pbmc.labels.txt").read_text().splitlines()
+    cells, labels = (
+        load(folder, "pbmc"),
+        (folder / "pbmc.labels.txt").read_text().splitlines(),
+    )
     types = ["T" if label[:3] in ("CD4", "CD8") else label for label in labels]
     for rule, changed in RULES.items():
         with changed():
             found = [judged(name, k, folder) for name, k in CASES]
-            main_topics = SnapshotMixtureEstimator(6).fit_transform(cells).argmax(axis=1)
+            main_topics = (
+                SnapshotMixtureEstimator(6).fit_transform(cells).argmax(axis=1)
+            )
             yield {
                 "rule": rule,
-                **{name: row["half"] for (name, _), row in zip(CASES, found, strict=True)},
+                **{
+                    name: row["half"]
+                    for (name, _), row in zip(CASES, found, strict=True)
+                },
                 "NPMI": np.mean([row["npmi"] for row in found]),
                 "rare share": rare_share(),
                 "cell types": adjusted_rand_score(types, main_topics),
@@ -79,13 +97,20 @@ def rules(folder):
 
 def scores(folder, n_rows=40):
     rng = np.random.default_rng(0)
-    for name, k in ("ap", 20), ("ap", 100), ("searchsnippets", 20), ("searchsnippets", 100):
+    for name, k in (
+        ("ap", 20),
+        ("ap", 100),
+        ("searchsnippets", 20),
+        ("searchsnippets", 100),
+    ):
         train, test = load_split(folder, name)
         model, test = SnapshotMixtureEstimator(k).fit(train), test[:n_rows]
         prior, exact = model._model.prior, 0.0
         for row in test:
             words = rng.permutation(np.repeat(row.indices, row.data))
-            exact += log_evidence(words, model.components_, prior.alphas, prior.weights, rng)
+            exact += log_evidence(
+                words, model.components_, prior.alphas, prior.weights, rng
+            )
             exact += gammaln(len(words) + 1) - gammaln(row.data + 1).sum()
         excess = (exact - model.score_samples(test).sum()) / test.sum()
         yield {"corpus": name, "k": k, "perplexity / particle filter's": np.exp(excess)}

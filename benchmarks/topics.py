@@ -21,7 +21,10 @@ def compare_quality(case, train, test):
     model = SnapshotMixtureEstimator(case[1]).fit(train)
     ours = quality(model, model.components_, train, test, fold_in=False)
     peers = {p: peer_quality(p, case, train, test) for p in peers_for(train, case[1])}
-    row = {task: ours[task] / min(p[task] for p in peers.values()) for task in ("half", "five")}
+    row = {
+        task: ours[task] / min(p[task] for p in peers.values())
+        for task in ("half", "five")
+    }
     return row | {"NPMI": ours["npmi"]} | {name: p["npmi"] for name, p in peers.items()}
 
 
@@ -45,7 +48,10 @@ def compare_speed(case, train, test):
     peers = peer_seconds(train, case[1])
     lda = LatentDirichletAllocation(case[1], max_iter=0).fit(train[:2])
     lda.exp_dirichlet_component_ = model.exp_dirichlet_component_.copy(order="C")
-    theirs = min(timed(partial(lda.set_params(n_jobs=n).transform, test))[1] for n in (1, _peers.CORES))
+    theirs = min(
+        timed(partial(lda.set_params(n_jobs=n).transform, test))[1]
+        for n in (1, _peers.CORES)
+    )
     return {
         "seconds": seconds,
         "fastest peer": min(peers, key=peers.get),
@@ -60,7 +66,11 @@ def main(folder, table, *names):
         "speed": (compare_speed, ["fit lead", "transform lead"]),
     }[table]
     rows = [
-        {"corpus": name, "k": k, **compare((name, k), *_peers.load_split(Path(folder), name))}
+        {
+            "corpus": name,
+            "k": k,
+            **compare((name, k), *_peers.load_split(Path(folder), name)),
+        }
         for name, k in cases(names)
     ]
     print(report(f"topics_{table}", rows)[means].apply(geometric_mean).to_string())

@@ -62,7 +62,9 @@ def test_any_way_to_name_the_columns_gives_the_same_topics():
 
 def test_emphasis_leaves_counts_and_scores_as_they_are():
     named, free = model().fit(X), SnapshotMixtureEstimator(4).fit(X)
-    assert_allclose(named.word_counts_.sum(axis=0), free.word_counts_.sum(axis=0), rtol=1e-4)
+    assert_allclose(
+        named.word_counts_.sum(axis=0), free.word_counts_.sum(axis=0), rtol=1e-4
+    )
     assert named.perplexity(X) == pytest.approx(free.perplexity(X), rel=0.01)
 
 

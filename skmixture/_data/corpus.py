@@ -181,24 +181,6 @@ def _sample_rows(block: Block, stride: float, seed: int) -> tuple[list, list]:
     return [block.counts[kept]], [np.maximum(block.weights[kept] / stride, 1)]
 
 
-def split_sample(
-    sample: Block,
-    share: float,
-    rng: np.random.Generator,
-    draws: np.ndarray | None = None,
-) -> tuple[Block, Block]:
-    """Split documents into those kept and those held out; if too few, both are all."""
-    draws = sample.weights if draws is None else draws  # a merged row is many documents
-    documents = np.clip(np.rint(draws), 1, 2**53).astype(np.int64)
-    held = sample.weights * (rng.binomial(documents, share) / documents)
-    if not held.any() or not (sample.weights - held).any():
-        return sample, sample
-    kept, held_out = (
-        Block(sample.counts[w > 0], w[w > 0]) for w in (sample.weights - held, held)
-    )
-    return kept, held_out
-
-
 def narrow(sample: Block, by_word: np.ndarray) -> tuple[Block, np.ndarray]:
     """Keep only the words that a sample uses, in it and in an array over the words."""
     words = used_columns(sample.counts)

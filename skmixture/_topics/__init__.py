@@ -1,1 +1,1 @@
-"""The topic model: start, leave-one-out refinement, and deconvolution."""
+"""The topic model: topics, and the mixture of Dirichlets that mixes them."""

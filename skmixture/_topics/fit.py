@@ -85,10 +85,6 @@ def _count_topics(
     return supported_rank(corpus, subspace, options, rng)
 
 
-def in_words(corpus: Corpus, word_size: float) -> Corpus:
-    return corpus.in_words(word_size)
-
-
 def assemble(
     corpus: Corpus, topics: Topics, basis: Basis, options: Options
 ) -> TopicModel:

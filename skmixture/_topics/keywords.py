@@ -13,7 +13,7 @@ from skmixture._core.persist import Value
 from skmixture._data.corpus import Corpus
 from skmixture._data.passes import Block
 
-_EMPHASIS = 5.0
+_EMPHASIS = 4.0
 _REACH = 20  # other words of a named topic, for each occurrence of its keywords
 
 

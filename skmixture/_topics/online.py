@@ -20,13 +20,13 @@ from skmixture._data.corpus import Corpus
 from skmixture._mixing.dirichlets import DirichletMixture
 from skmixture._mixing.kernel import Words
 from skmixture._topics.births import Known, find_news, seed_topics
-from skmixture._topics.fit import fit, in_words
+from skmixture._topics.fit import fit
 from skmixture._topics.keywords import anchor
 from skmixture._topics.kinds import renew_kinds
 from skmixture._topics.model import TopicModel
 from skmixture._topics.options import Options
+from skmixture._topics.passes import COLD, Pass, Totals, sweep_block
 from skmixture._topics.rank import generous_rank, spectral_rank
-from skmixture._topics.refine import COLD, Pass, Totals, sweep_block
 from skmixture._topics.smoothing import fit_word_prior
 from skmixture._topics.start import spectral_start
 from skmixture._topics.sweep import as_table
@@ -92,7 +92,7 @@ def update(
     This is CVB0 on the batch alone, with the counts of earlier batches held fixed.
     """
     emission, unit, k = model.emission, model.word_size, options.n_topics
-    batch = in_words(batch.balanced, unit / batch.evidence.scale)
+    batch = batch.balanced.in_words(unit / batch.evidence.scale)
     parts = model.history.parts or Parts.of(
         emission.counts / np.float32(unit),
         model.mean * model.history.effective_documents,

@@ -7,22 +7,18 @@ import numpy as np
 
 from skmixture._data.corpus import Corpus
 from skmixture._data.passes import Block
-from skmixture._data.rows import row_sums
-from skmixture._mixing.dirichlets import LEARNING, DirichletMixture
-from skmixture._mixing.kernel import Effort, Rows, Words, weigh
+from skmixture._mixing.dirichlets import DirichletMixture
+from skmixture._mixing.kernel import Words
 from skmixture._mixing.measure import onto_simplex
 from skmixture._topics.corners import tighten
 from skmixture._topics.keywords import anchor
 from skmixture._topics.merge import merge_plan
 from skmixture._topics.options import Options
+from skmixture._topics.passes import Pass, Totals, conclude_block, sweep_block
 from skmixture._topics.smoothing import fit_word_prior
 from skmixture._topics.sweep import (
-    MAX_ECHO,
-    Documents,
-    Sweeps,
     as_table,
     extrapolate_words,
-    sweep,
 )
 
 PASSES_PER_ITERATION = 4  # one of LDA's iterations sweeps each document many times
@@ -30,9 +26,8 @@ USUAL_PASSES = 28
 _MOMENTUM = 0.92
 # On small corpora counts can swing for ever, so a damped pass follows an overshoot.
 _SWING, _DAMPING = 1e-3, -0.5
-COLD = Sweeps(3, 0.6, MAX_ECHO)  # for a block that remembers nothing
-_SUMMING = Effort(max_words=96, tail=0.05, scored=True)
-_FEW_WORDS = 100  # of a topic; too few to tell its size, or to spare one
+_FEW_WORDS = 100  # of a topic; too few to leave one out
+_EVEN_WORDS = 100.0  # added to each topic's size, since a few words do not tell it
 _FIXED_ITERATIONS = 3  # that learn the prior of topics that stay as they are
 _MEMORY = 10  # documents for each kind, from pass to pass
 _STRETCHES = 6
@@ -53,109 +48,6 @@ class Topics(NamedTuple):
     perplexity: float
     n_iter: int
     converged: bool
-
-
-class Pass(NamedTuple):
-    """What one pass does, besides a sweep.
-
-    Attributes
-    ----------
-    prior : DirichletMixture
-        Its background is the α of rows that have not been weighed.
-    momentum : float
-        Of the documents' counts.
-    merged : ndarray or None
-        The matrix that maps documents' counts, if topics changed since the last pass.
-    weighed : pair of floats or None
-        The stretch of each block, as fractions, whose kinds are weighed afresh.
-    stride : int
-        If positive, every so many rows' topic counts are returned.
-    """
-
-    prior: DirichletMixture
-    momentum: float = 0.0
-    merged: np.ndarray | None = None
-    weighed: tuple[float, float] | None = None
-    stride: int = 0
-
-
-class Totals(NamedTuple):
-    """What a pass found; zero or empty where its `Pass` did not ask.
-
-    `draws` and `sums` are those of `Evidence`, and `proportions` its weighted means.
-    """
-
-    word_counts: np.ndarray
-    objective: float
-    draws: np.ndarray
-    sums: np.ndarray
-    proportions: np.ndarray
-    rows: list[np.ndarray]
-    row_weights: list[np.ndarray]
-
-
-def sweep_block(block: Block, words: Words, plan: Pass) -> Totals:
-    """Sweep a block once, or several times if it remembers nothing."""
-    rows, alpha = Rows.of(block.counts, block.weights), plan.prior.alphas[0]
-    documents, sweeps = _recall(block, words, plan), Sweeps(1, plan.momentum, MAX_ECHO)
-    stretch, n_rows = plan.weighed, len(block.weights)
-    if Documents not in block.memory:
-        stretch, sweeps = stretch and (0, 1), COLD._replace(most=2)
-    learned = np.zeros(0), np.zeros(0), np.zeros(0)
-    if stretch:
-        if len(documents.alphas) < n_rows:
-            documents = documents._replace(alphas=documents.alphas.repeat(n_rows, 0))
-        part = slice(*(round(end * n_rows) for end in stretch))
-        learned = _weigh_kinds(rows, words, plan.prior, documents, part)
-    block.memory[Documents], out = documents, block.word_table(len(words.scale))
-    objective = sweep(rows, words, documents, sweeps, out)
-    kept = slice(None, None, plan.stride) if plan.stride else slice(0)
-    counts = documents.latest[kept, : len(alpha)].copy()
-    return Totals(out, objective, *learned, [counts], [block.weights[kept]])
-
-
-def _recall(block: Block, words: Words, plan: Pass) -> Documents:
-    """Return a block's documents as the last pass left them, or else infer them."""
-    documents, alpha = block.memory.get(Documents), plan.prior.alphas[0]
-    if documents is None:
-        documents = Documents.blank(len(block.weights), alpha)
-        sweep(Rows.of(block.counts, None), words, documents, COLD)
-    elif plan.merged is not None:
-        counts = np.maximum(documents.latest[:, : len(plan.merged)] @ plan.merged, 0)
-        documents = Documents(as_table(counts), as_table(counts), as_table(alpha[None]))
-    elif not plan.weighed:
-        documents = documents._replace(alphas=as_table(alpha[None]))
-    return documents
-
-
-def _conclude_block(block: Block, words: Words, plan: Pass) -> tuple[np.ndarray, float]:
-    """Total the rows' means and evidence, found as for new rows but more roughly."""
-    documents, rows = _recall(block, words, plan), Rows.of(block.counts, None)
-    found = weigh(
-        rows, words, plan.prior.components, documents.latest, documents.alphas, _SUMMING
-    )
-    means = documents.posterior_means(found, row_sums(block.counts))
-    return block.weights @ means, block.weights @ found.log_evidence
-
-
-def _weigh_kinds(
-    rows: Rows, words: Words, prior: DirichletMixture, documents: Documents, part: slice
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Give some rows the α of their likely kinds, and return the prior's statistics."""
-    rows = rows._replace(
-        starts=rows.starts[part.start : part.stop + 1], weights=rows.weights[part]
-    )
-    alphas = documents.alphas[part]
-    evidence = weigh(
-        rows, words, prior.components, documents.latest[part], alphas, LEARNING
-    )
-    # A row's own words chose its α, and would vouch for themselves through a sharp one.
-    # That sways the topics less, the more words and topics there are.
-    k, ones = prior.alphas.shape[1], np.ones(alphas.shape[1], np.float32)
-    most = np.minimum(k * max(0.5, k / 14), 0.7 * (documents.latest[part] @ ones))
-    scales = np.minimum(1, most / (evidence.alphas @ ones))
-    np.multiply(evidence.alphas, scales[:, None], out=alphas)
-    return evidence.draws, evidence.sums, rows.weights @ evidence.means
 
 
 class _Passes:
@@ -266,7 +158,7 @@ def _explore(
         sizes = (
             np.ones(passes.k)
             if options.alpha or passes.k > n_topics
-            else passes.sizes + float(_FEW_WORDS)
+            else passes.sizes + _EVEN_WORDS
         )
         alpha = passes.alpha * (sizes / sizes.mean()).astype(float)
         if passes.k > n_topics and not options.alpha:
@@ -325,7 +217,7 @@ def refine(
         passes.latest, passes.counts.sum(axis=0, dtype=float) + len(start) * eta, eta, 0
     )
     weights, evidence = passes.blocks.total(
-        _conclude_block, words, Pass(prior, weighed=(0, 0))
+        conclude_block, words, Pass(prior, weighed=(0, 0))
     )
     converged = passes.settled if options.moves_topics else options.max_iter > 0
     return Topics(

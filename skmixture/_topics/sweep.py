@@ -234,7 +234,7 @@ def _sweep(
         start, last, step = np.int64(starts[row]), np.int64(starts[row + 1]), 0
         # A lone word takes out all of D, which makes its assignment exact.
         least = 1e20 if last - start == 1 and values[start] <= 1 else 1.0
-        echoes = (least, sweeps.echo, _SHARED / max(last - start, 1) + _LEAST_PURITY)
+        echoes = (least, sweeps.echo, _SHARED / (last - start + 1e-9) + _LEAST_PURITY)
         while step < sweeps.most:
             adding = step == sweeps.most - 1 and len(out) > 0
             weight = np.float32(weights[row] if adding else 0.0)
@@ -296,7 +296,7 @@ def extrapolate_words(
         _extrapolate_words(new[words], latest[words], ahead[words], momentum, sums)
         return sums
 
-    totals, overshoots, squares = sum(thread_map(advance, ranges(new)))
+    totals, overshoots, squares = np.sum(thread_map(advance, ranges(new)), axis=0)
     return totals, overshoots.sum() / squares.sum()
 
 
