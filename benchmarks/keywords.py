@@ -1,7 +1,8 @@
 """Named topics as classifiers, beside topica's keyword models and plain counting.
 
-Run as ``python -m benchmarks.keywords FOLDER``. Each NAME.npz has a NAME.vocab.txt and
-a NAME.labels.txt, with one entry a line. Peers' results are kept in `results/`.
+Run as ``python -m benchmarks.keywords FOLDER [kept]``. Each NAME.npz has a
+NAME.vocab.txt and a NAME.labels.txt, with one entry a line. Peers take half an hour, so
+their results are kept in `results/`; with ``kept``, missing ones are skipped.
 """
 
 import json
@@ -73,9 +74,11 @@ def peer(label, X, words, labels, keywords, n_free):
     return {"F1": macro_f1(labels, keywords, proportions), "seconds": seconds}
 
 
-def kept_peer(name, label, n_free, data):
+def kept_peer(name, label, n_free, data, kept_only):
     path = RESULTS / "peers" / f"{name}-{label}-{n_free}.json"
     if not path.exists():
+        if kept_only:
+            return {"F1": np.nan, "seconds": np.nan}
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(peer(label, *data, n_free)))
     return json.loads(path.read_text())
@@ -124,7 +127,7 @@ def rare_themes(X, words, labels, keywords, k=20, seed=0):
     }
 
 
-def main(folder):
+def main(folder, *options):
     corpora, rows = {name: read(folder, name) for name in KEYWORDS}, []
     for name, data in corpora.items():
         for n_free in 0, FREE:
@@ -136,7 +139,7 @@ def main(folder):
                 "counting": counting(*data),
             }
             for label in "SeededLDA", "KeyATM", "GuidedNMF":
-                found = kept_peer(name, label, n_free, data)
+                found = kept_peer(name, label, n_free, data, "kept" in options)
                 row |= {
                     label: found["F1"],
                     f"lead on {label}": found["seconds"] / mine["seconds"],

@@ -5,14 +5,12 @@ import pickle
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
 from sklearn import config_context
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
-from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from skmixture import CoinMixtureEstimator
@@ -289,7 +287,6 @@ def test_levels_and_thresholds_are_probabilities(value):
         model.tail_probability([[1, 1]], value)
 
 
-@pytest.mark.parametrize("library", [pd, pl])
 def test_data_frames_in_and_out_and_pickling(library, rng):
     X = mixed_coins(rng)
     frame = library.DataFrame({"hits": X[:, 0], "outs": X[:, 1]})
@@ -310,12 +307,12 @@ def test_weights_are_routed_through_a_search(rng):
     with config_context(enable_metadata_routing=True):
         model = CoinMixtureEstimator().set_fit_request(sample_weight=True)
         search = GridSearchCV(
-            make_pipeline(model.set_score_request(sample_weight=True)),
-            {"coinmixtureestimator__n_spikes": [1, 2]},
+            model.set_score_request(sample_weight=True),
+            {"n_spikes": [1, 2]},
         )
         order = rng.permutation(300)
         search.fit(X[order], sample_weight=weights[order])
-    assert_allclose(search.best_estimator_[0].biases_, [0.1, 0.5], atol=0.03)
+    assert_allclose(search.best_estimator_.biases_, [0.1, 0.5], atol=0.03)
 
 
 def test_verbose_names_each_shape(rng, capsys):

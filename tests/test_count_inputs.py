@@ -10,7 +10,6 @@ from concurrent.futures import ThreadPoolExecutor
 import joblib
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
@@ -326,7 +325,6 @@ def test_extreme_resolutions_are_served(Estimator, blocks, epsilon):
 
 
 @everything
-@pytest.mark.parametrize("library", [pd, pl])
 def test_data_frames_in_and_out(Estimator, blocks, library):
     frame = library.DataFrame(
         {f"w{i}": column for i, column in enumerate(blocks.T.toarray())}

@@ -73,7 +73,9 @@ def test_error_against_numpy(truth, most):
     for seed in range(5):
         x = truth.rvs(size=10_000, random_state=seed)
         ours += distance(*histogram(x), truth)
-        theirs += distance(*np.histogram(x, "auto", density=True), truth)
+        # numpy caps its bins at 2√n from version 2.3.
+        n_bins = min(len(np.histogram_bin_edges(x, "auto")) - 1, 200)
+        theirs += distance(*np.histogram(x, n_bins, density=True), truth)
     assert ours < most * theirs
 
 
@@ -340,7 +342,6 @@ def test_errors_name_the_cause(arguments, message):
         histogram(**arguments)
 
 
-@pytest.mark.parametrize("library", [pd, pl])
 def test_date_columns_are_refused(library):
     frame = library.DataFrame({"day": np.array(["2020-01-01", "NaT"], "M8[ms]")})
     with pytest.raises(ValueError, match="Convert dates"):
@@ -405,7 +406,6 @@ def test_cdf_and_sample_follow_the_histogram(rng):
     )
 
 
-@pytest.mark.parametrize("library", [pd, pl])
 def test_dataframes_in_and_out_after_pickling(rng, library):
     frame = library.DataFrame({"size": rng.lognormal(size=300), "age": np.arange(300)})
     model = VariableWidthHistogram().set_output(transform=library.__name__).fit(frame)

@@ -98,3 +98,9 @@ def test_unknown_keywords_are_named():
 def test_mistakes_name_their_cause(parameters, cause):
     with pytest.raises((ValueError, TypeError), match=cause):
         model(**parameters).fit(X)
+
+
+def test_a_theme_may_be_absent_from_a_fold():
+    absent = X[np.ravel(X[:, 10:20].sum(axis=1)) == 0]
+    fitted = model().fit(absent)
+    assert fitted.weights_[0] < 0.02 and np.isfinite(fitted.score(X))

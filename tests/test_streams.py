@@ -275,3 +275,18 @@ def test_survey_weights_do_not_split_a_stream_of_topics():
     for rows in np.split(np.arange(2000), 4):
         model.partial_fit(X[rows], sample_weight=weights[rows])
     assert model.n_components_ == 5
+
+
+@mixtures
+@pytest.mark.parametrize("online", [False, True])
+def test_a_footer_keeps_its_share_of_the_words(Estimator, online):
+    X = make_mixture(2000, 500, 5, concentration=0.01, n_words=10)[0].toarray()
+    X = np.hstack([X, np.outer(np.arange(2000) % 2, np.ones(10))])
+    if online:
+        model = Estimator(5, learning_method="online").fit(X)
+    else:
+        model = Estimator(5)
+        for batch in np.split(X, 10):
+            model.partial_fit(batch)
+    counts = model.word_counts_.sum(axis=0)
+    assert counts[500:].sum() / counts.sum() == pytest.approx(1 / 3, abs=0.03)

@@ -187,3 +187,13 @@ def test_long_documents_of_one_type_each_get_a_topic_of_their_own():
     fitted = SnapshotMixtureEstimator(4).fit_transform(draw(proportions, parts, 2000))
     means = np.array([fitted[types == kind].mean(axis=0) for kind in range(4)])
     assert len(set(means.argmax(axis=1))) == 4 and means.max(axis=1).min() > 0.75
+
+
+def test_the_measure_and_samples_have_the_mean_of_weights():
+    X = CountVectorizer(stop_words="english", min_df=5).fit_transform(TEXTS[::3])
+    for k in 3, 12:
+        model = SnapshotMixtureEstimator(k).fit(X)
+        drawn = model.transform(model.sample(4000, 200, random_state=0))
+        assert_allclose(drawn.mean(axis=0), model.weights_, atol=0.025)
+        mean = model.mixing_measure_.weights @ model.atom_topics_
+        assert_allclose(mean, model.weights_, atol=0.025)

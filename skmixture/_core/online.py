@@ -113,4 +113,11 @@ def fit_online(
         converged, best = objective < best + 30 * tol, max(best, objective)
         n_passes += 1
     history = replace(model.history, n_iter=n_passes, converged=converged, parts=None)
-    return replace(model, history=history)
+    # Batches had their phrases cut, as the corpus has.
+    emission = model.emission
+    counts = np.zeros((len(corpus.vocabulary), len(emission.slots)), np.float32)
+    counts[np.searchsorted(corpus.vocabulary, emission.vocabulary)] = emission.counts
+    emission = replace(
+        emission, counts=corpus.restore_phrases(counts), vocabulary=corpus.vocabulary
+    )
+    return replace(model, emission=emission.compacted(), history=history)

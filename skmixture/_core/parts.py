@@ -24,6 +24,7 @@ from skmixture._data.rows import row_sums
 NEWBORN = -1
 _MAX_SPARES = 64
 _RARE = 5  # occurrences; the pairs of a rarer word count for less
+_LAST_RESORT = 1e13
 _LOYALTY = 0.8  # on the cost of merging parts of one component
 
 
@@ -235,6 +236,9 @@ def regroup(parts: Parts, rules: Rules) -> Parts:
     def costs(groups: Groups) -> np.ndarray:
         matrix = rules.costs(groups)
         matrix *= np.where(groups.owners[:, None] == groups.owners, _LOYALTY, 1)
+        # A named topic takes in another part only if there is no other place for it.
+        matrix[: rules.n_fixed] += _LAST_RESORT
+        matrix[:, : rules.n_fixed] += _LAST_RESORT
         matrix[: rules.n_fixed, : rules.n_fixed] = np.inf
         return matrix
 

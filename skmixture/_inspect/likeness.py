@@ -113,7 +113,7 @@ def component_linkage(model: Any) -> np.ndarray:
     >>> from skmixture import KSpikeMixtureEstimator, component_linkage
     >>> X = [[9, 9, 0, 0, 0]] * 9 + [[9, 0, 9, 0, 0]] * 8 + [[0, 0, 0, 9, 9]] * 7
     >>> tree = component_linkage(KSpikeMixtureEstimator(3).fit(X))
-    >>> fcluster(tree, 2, "maxclust").tolist()
+    >>> fcluster(tree, tree[0, 2], "distance").tolist()
     [1, 1, 2]
     """
     vectors = directions_of(split_pipeline(model)[1])

@@ -18,6 +18,7 @@ _HYPERPRIOR = 4  # of the background's log-precision; a few documents must not m
 _NARROWER = 5  # a kind's first precision, over the background's
 _LONGEST_STEP = 4  # of a log-precision
 _RELAXATION = 1.4  # of a mean's step, since EM's falls short
+_TILTS = 12
 _DRAWS, _MAX_ATOMS = 8192, 1024
 
 
@@ -51,6 +52,18 @@ class DirichletMixture(Value):
         alphas = _NARROWER * (0.97 * means * self.precisions[0] + 0.03 * self.alphas[0])
         sizes = np.append(sizes.mean() / 2, sizes)
         return type(self)(np.vstack([self.alphas[0], alphas]), sizes / sizes.sum())
+
+    def with_mean(self, mean: np.ndarray) -> Self:
+        """Tilt the kinds until the mixture has about this mean.
+
+        The likeliest Dirichlets match the means of log θ, and not those of θ.
+        """
+        means = self.means.copy()
+        for _ in range(_TILTS):
+            means[1:] *= np.sqrt(mean / (self.weights @ means))
+            means /= means.sum(axis=1, keepdims=True)
+        alphas = np.vstack([self.alphas[0], (means * self.precisions[:, None])[1:]])
+        return type(self)(alphas, self.weights)
 
     @cached_property
     def precisions(self) -> np.ndarray:

@@ -22,6 +22,7 @@ class Known(NamedTuple):
     lengths: np.ndarray
     prior: float
     n_words: int
+    penalties: np.ndarray | float = 1.0  # of named topics; see `Keywords.penalties`
 
 
 class News(NamedTuple):

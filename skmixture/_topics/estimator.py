@@ -126,7 +126,8 @@ class SnapshotMixtureEstimator(WordCountEstimator):
     word_size_ : float
         The count that `transform` reads as one word: 1 unless `fit` saw fractions.
     bound_ : float
-        The perplexity of the data of `fit`, estimated in its last pass.
+        The perplexity of the data of `fit`, estimated in its last pass, and so without
+        any scale of the counts or footer.
     exp_dirichlet_component_ : ndarray of shape (n_components, n_features)
         ``exp(E[log components_])``, under the topics' Dirichlet posterior.
     basis_ : L1SphericalBasis
@@ -248,20 +249,16 @@ class SnapshotMixtureEstimator(WordCountEstimator):
     def basis_(self) -> L1SphericalBasis:
         return as_transformer(self._fitted().basis, self)
 
-    def _keywords(
-        self, corpus: Corpus, features: dict[str, Any], stream: bool
-    ) -> Keywords | None:
+    def _keywords(self, features: dict[str, Any]) -> Keywords | None:
         names = (
             features.get("feature_names_in_")
             if self.vocabulary is None
             else self.vocabulary
         )
-        words = None if names is None else word_columns(names, corpus.n_features)
-        return (
-            Keywords.parse(self.keywords, words, corpus, stream)
-            if self.keywords
-            else None
+        words = (
+            None if names is None else word_columns(names, features["n_features_in_"])
         )
+        return Keywords.parse(self.keywords, words) if self.keywords else None
 
     def _options(self, corpus: Corpus, keywords: Keywords | None) -> Options:
         return Options(
@@ -307,7 +304,7 @@ class SnapshotMixtureEstimator(WordCountEstimator):
             The fitted estimator.
         """
         with self._snapshots(X, sample_weight) as (corpus, rng, features):
-            options = self._options(corpus, self._keywords(corpus, features, False))
+            options = self._options(corpus, self._keywords(features))
             if self.learning_method == "online":
                 model = fit_in_batches(
                     corpus, options, self._schedule(), rng, self._progress(5)
@@ -350,9 +347,7 @@ class SnapshotMixtureEstimator(WordCountEstimator):
         model = self._model_so_far()
         with self._snapshots(X, sample_weight, reset=model is None) as snapshots:
             batch, rng, features = snapshots
-            keywords = (
-                model.keywords if model else self._keywords(batch, features, True)
-            )
+            keywords = model.keywords if model else self._keywords(features)
             options = self._options(batch, keywords)
             model = take_batch(
                 model, batch, options, self._schedule(), rng, self._progress()

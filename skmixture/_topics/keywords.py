@@ -46,10 +46,8 @@ class Keywords(Value):
         cls,
         keywords: Any,
         words: Mapping[Any, int] | None,
-        corpus: Corpus,
-        stream: bool,
     ) -> Self:
-        """Look up the user's keywords; in a `stream`, later batches may bring them."""
+        """Look up the user's keywords among the words of X's columns."""
         if not isinstance(keywords, Mapping) or any(
             isinstance(v, str) for v in keywords.values()
         ):
@@ -62,16 +60,13 @@ class Keywords(Value):
                 "keywords need the words of X's columns. Pass a DataFrame, or "
                 "vocabulary=vectoriser.vocabulary_ from a fitted vectoriser."
             )
-        seen, lists, missing = set(corpus.vocabulary.tolist()), [], []
+        lists, missing = [], []
         for name, given in keywords.items():
-            found = {
-                w: words[w]
-                for w in given
-                if w in words and (stream or words[w] in seen)
-            }
+            found = {w: words[w] for w in given if w in words}
             if not found:
                 raise ValueError(
-                    f"No keyword of the topic {name!r} occurs in X: {list(given)}. "
+                    f"No keyword of the topic {name!r} is in the vocabulary: "
+                    f"{list(given)}. "
                     "Spell them as the vectoriser does, which may lower or stem them."
                 )
             lists.append(list(found.values()))
@@ -94,17 +89,17 @@ class Keywords(Value):
         """Return how many words each word of a vocabulary counts as."""
         return np.where(np.isin(vocabulary, self.columns), self.emphasis, 1.0)
 
-    def penalties(self, corpus: Corpus, sizes: np.ndarray) -> np.ndarray:
-        """Return by what to divide each topic's probabilities, in an emphasised corpus.
+    def penalties(
+        self, vocabulary: np.ndarray, word_counts: np.ndarray, sizes: np.ndarray
+    ) -> np.ndarray:
+        """Return by what to divide each topic's probabilities, given emphasised counts.
 
         A rare theme would be taken over by any large subject near it, so a named topic
         pays for the words that it has beyond the reach of its keywords.
         """
-        places, owners = self.locate(corpus.vocabulary)
-        limits = np.full(len(sizes), np.inf)
-        limits[: len(self.names)] = (
-            corpus.word_counts[places] @ owners * (1 + _REACH / self.emphasis) + 1
-        )
+        (places, owners), limits = self.locate(vocabulary), np.full(len(sizes), np.inf)
+        reach = word_counts[places] @ owners * (1 + _REACH / self.emphasis)
+        limits[: len(self.names)] = reach + _REACH
         return np.maximum(sizes / limits, 1) ** 2
 
     def emphasise(self, counts: sparse.csr_array) -> sparse.csr_array:

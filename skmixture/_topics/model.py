@@ -15,7 +15,7 @@ from skmixture._core.persist import Value
 from skmixture._core.threads import ThreadMap
 from skmixture._data.draw import draw_documents
 from skmixture._data.passes import map_rows
-from skmixture._data.rows import row_sums
+from skmixture._data.rows import round_fractions, row_sums
 from skmixture._mixing.dirichlets import INFERENCE, DirichletMixture
 from skmixture._mixing.kernel import Rows, Words, weigh
 from skmixture._mixing.measure import MixingMeasure
@@ -185,7 +185,9 @@ class TopicModel(Value):
         if self.keywords is not None:
             known = self.emission.tabulate(self.keywords.emphasise(counts))
         if self.word_size != 1:
-            known = known._replace(counts=known.counts / self.word_size)
+            known = known._replace(
+                counts=round_fractions(known.counts) / self.word_size
+            )
         means = self._infer(known, thread_map, scored=False)
         means[lengths == 0] = self.mean
         if not normalize:

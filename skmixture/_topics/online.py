@@ -128,6 +128,10 @@ def update(
         opened[0] = np.maximum(opened[0], alphas[0].mean() * novelty)
         return replace(prior, alphas=opened)
 
+    if (keywords := options.keywords) is not None:
+        totals = parts.counts.sum(axis=1) * keywords.emphasis
+        penalties = keywords.penalties(emission.vocabulary, totals, parts.lengths)
+        old = old._replace(penalties=np.append(penalties, np.ones(n_births)))
     counts, found, prior = _absorb(batch, old, seeds, alpha, novelty, rate, renew)
     prior = replace(prior, alphas=np.vstack([alphas[0], prior.alphas[1:]]))
     memory = batch.n_documents * (1 - rate.weight) / rate.weight
@@ -228,7 +232,8 @@ def _absorb(
 
     def sweep(plan: Pass, keep: float, own: float) -> Totals:
         lengths = keep * elsewhere + (ones @ table)[: len(elsewhere)]
-        words = Words.of(table, lengths + old.n_words * old.prior, old.prior, own)
+        totals = (lengths + old.n_words * old.prior) * old.penalties
+        words = Words.of(table, totals, old.prior, own)
         return Totals(*batch.blocks.total(sweep_block, words, plan))
 
     prior = DirichletMixture.single(np.full(len(elsewhere), alpha))
@@ -243,7 +248,8 @@ def _absorb(
     )
     presence = np.minimum(1.5 * usage / (old.lengths + 1e-9), 1).astype(np.float32)
     fading = max(0, _RECENCY * min(keep / gain, 1) - 1) * (1 - novelty) ** 3
-    before, added = keep * (old.counts @ presence), gain * batch.word_counts + 1e-30
+    before = keep * (old.counts @ presence)
+    added = gain * batch.restore_phrases(batch.word_counts[:, None])[:, 0] + 1e-30
     lost = 1 - (before / (before + added)) ** fading
     kept = np.zeros_like(table)
     kept[:, :n_old] = old.counts * (

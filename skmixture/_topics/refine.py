@@ -98,7 +98,8 @@ class _Passes:
         )
         totals = self.sizes + len(self.ahead) * self.eta
         if self.options.keywords is not None:
-            totals *= self.options.keywords.penalties(self.corpus, self.sizes)
+            seen = self.corpus.vocabulary, self.corpus.word_counts
+            totals *= self.options.keywords.penalties(*seen, self.sizes)
         words = Words.of(self.ahead, totals, self.eta, self.own)
         found = Totals(*self.blocks.total(sweep_block, words, plan))
         self.history.append(found.objective / self.corpus.word_counts.sum())
@@ -173,7 +174,7 @@ def _explore(
 
 def _learn(passes: _Passes, prior: DirichletMixture, n_passes: int) -> DirichletMixture:
     """Learn the prior from a stretch of the rows a pass, and sweep them under it."""
-    corpus, memory = passes.corpus, 0.0
+    corpus, memory, proportions = passes.corpus, 0.0, []
     # A few topics are cheap to weigh, and the shape of their mixture is slow to settle.
     wanted = (
         min(_STRETCHES, max(1, passes.k - 2)) if len(prior.weights) > 1 else n_passes
@@ -186,10 +187,12 @@ def _learn(passes: _Passes, prior: DirichletMixture, n_passes: int) -> Dirichlet
             prior = prior.step(
                 found.draws, found.sums, memory, background=not passes.options.alpha
             )
+            proportions.append(found.proportions)
             memory = min(memory + seen, max(corpus.n_documents - seen, 0))
             if step < n_passes - n_stretches:  # move quickly, then average all rows
                 memory = min(memory, _MEMORY * len(prior.weights))
-    return prior
+    mean = np.sum(proportions[-n_stretches:], axis=0)
+    return prior.with_mean(mean / mean.sum()) if len(prior.weights) > 1 else prior
 
 
 def refine(
