@@ -16,11 +16,11 @@ from skmixture.plot import MixingMeasureDisplay
 
 SHAPES = [("ring", 0), ("curve", 0), ("blobs", 0), ("dirichlet", 0.2), ("dirichlet", 1)]
 SIZES = [(3, 10, 20_000), (3, 40, 10_000), (4, 20, 10_000)]  # topics, words, documents
-DRAWS = 1500
+DRAWS, SWEEPS = 1500, 500
 
 
 def lda_measures(X, k):
-    model, topics, seconds = fit_tomotopy(X, k)
+    model, topics, seconds = fit_tomotopy(X, k, SWEEPS)
     drawn = np.random.default_rng(0).dirichlet(model.alpha, DRAWS)
     estimates = np.array([document.get_topic_dist() for document in model.docs])
     return [

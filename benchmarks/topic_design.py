@@ -40,7 +40,8 @@ RULES = {
 
 def judged(name, k, folder, **parameters):
     train, test = load_split(folder, name)
-    model, seconds = timed(lambda: SnapshotMixtureEstimator(k, **parameters).fit(train))
+    model = SnapshotMixtureEstimator(k, **parameters)
+    _, seconds = timed(partial(model.fit, train), repeats=3)
     found = quality(model, model.components_, train, test, fold_in=False)
     return {"score": model.score(test), "seconds": seconds, **found}
 

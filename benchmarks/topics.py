@@ -34,6 +34,8 @@ def peer_seconds(train, k):
         "topica": 10 * _peers.fit_topica(train, k, 10)[2],
         "tomotopy": 40 * _peers.fit_tomotopy(train, k, 25)[2],
     }
+    if seconds["topica"] < 5:  # or its set-up would count ten times
+        seconds["topica"] = _peers.fit_topica(train, k)[2]
     # These two speed up as they go, so they run whole wherever they might be first.
     first = LatentDirichletAllocation(k, max_iter=1, n_jobs=_peers.CORES)
     if 4 * timed(partial(first.fit, train))[1] < min(seconds.values()):

@@ -14,6 +14,7 @@ from skmixture._core.simd import padded_zeros
 from skmixture._core.threads import ThreadMap
 
 _MIN_LANE_NONZEROS = 20_000  # below this a thread costs more than it saves
+_ROW_NONZEROS = 4  # what a row itself costs
 _MAX_LANES = 16
 _LANE_NONZEROS, _LANE_WORDS = 40_000, 2
 _RANGE_BYTES = 2**19  # of a table, in one task
@@ -124,7 +125,7 @@ class Lanes:
         counts = whole.counts
         # Each lane clears, fills and adds a table of all the words, at every pass.
         worthwhile = min(
-            counts.nnz // _MIN_LANE_NONZEROS,
+            (counts.nnz + _ROW_NONZEROS * counts.shape[0]) // _MIN_LANE_NONZEROS,
             max(2, counts.nnz // (_LANE_NONZEROS + _LANE_WORDS * counts.shape[1])),
             _MAX_LANES,
         )

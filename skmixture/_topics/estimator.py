@@ -57,7 +57,8 @@ class SnapshotMixtureEstimator(WordCountEstimator):
     epsilon : float, default=0.02
         The resolution. The measure has about ``1 / epsilon`` kinds of document for
         every 16 topics, or for fewer; from 0.4 up it is LDA's one Dirichlet. It also
-        sets the cuts of the basis and the spacing of atoms. Larger is cheaper.
+        sets the cuts of the basis and the spacing of atoms.
+        Above 0.02, passes end sooner.
     doc_topic_prior : float, default=None
         The symmetric Dirichlet of the first passes and of the background. By default
         it is fitted, topic by topic.

@@ -7,6 +7,7 @@ import numpy as np
 from skmixture._data.corpus import Corpus
 from skmixture._topics.keywords import Keywords
 
+_FINE = 0.02  # an ε under which further passes resolve nothing more
 _MAX_KINDS = 1024
 _DOCUMENTS_PER_KIND = 10
 
@@ -38,6 +39,11 @@ class Options(NamedTuple):
     def moves_topics(self) -> bool:
         """Whether the passes refine the start, or only learn its prior."""
         return self.solver == "auto" and self.max_iter > 0
+
+    @property
+    def coarseness(self) -> float:
+        """How many times less exact than usual the topics may be left."""
+        return max(1.0, self.epsilon / _FINE)
 
     def word_size(self, corpus: Corpus) -> float:
         """Return the value that counts as one word; a given α is in the units of X."""

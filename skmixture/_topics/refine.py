@@ -121,8 +121,9 @@ class _Passes:
     def settled(self) -> bool:
         """Whether passes gain under `tol` each; by pairs, since they may swing."""
         gain = (sum(self.history[-2:]) - sum(self.history[-4:-2])) / 4
+        tol = self.options.tol * self.options.coarseness
         change = PASSES_PER_ITERATION * abs(gain) * np.exp(-self.history[-1])
-        return gain <= self.options.tol or change < self.options.perplexity_tol
+        return gain <= tol or change < self.options.perplexity_tol
 
 
 def _explore(
@@ -205,7 +206,8 @@ def refine(
 ) -> Topics:
     """Refine the word counts in `start`, for a corpus in whole words."""
     most = options.max_iter if options.moves_topics else _FIXED_ITERATIONS
-    n_iter = min(most, USUAL_PASSES // PASSES_PER_ITERATION)
+    usual = USUAL_PASSES / PASSES_PER_ITERATION / options.coarseness**0.2
+    n_iter = min(most, max(round(usual), 4))
     passes, half = (
         _Passes(corpus, start, n_topics, options, progress),
         n_iter * PASSES_PER_ITERATION // 2,
