@@ -9,10 +9,11 @@ from pathlib import Path
 
 import pytest
 from numpy.testing import assert_array_equal
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import threadpool_info
 
 import skmixture
 from skmixture import KSpikeMixtureEstimator, L1SphericalBasis, SnapshotMixtureEstimator
+from skmixture._core.threads import one_blas_thread
 from skmixture.datasets import make_mixture
 
 PRODUCT = """
@@ -56,8 +57,20 @@ def test_overlapping_fits_match_serial_ones_and_restore_blas(Estimator):
         return Estimator(8).fit(make_mixture(n_samples, 500, 8)[0]).components_
 
     sizes = [300, 3000, 600, 2000]
-    with threadpool_limits(2, "blas"):
-        before, serial = threadpool_info(), list(map(fit, sizes))
-        with ThreadPoolExecutor(4) as pool:
-            assert_array_equal(list(pool.map(fit, sizes)), serial)
-        assert threadpool_info() == before
+    before, serial = threadpool_info(), list(map(fit, sizes))
+    with ThreadPoolExecutor(4) as pool:
+        assert_array_equal(list(pool.map(fit, sizes)), serial)
+    assert threadpool_info() == before
+
+
+def test_the_last_thread_out_lifts_the_limit_that_another_set():
+    def counts():
+        return {p["num_threads"] for p in threadpool_info() if p["user_api"] == "blas"}
+
+    before = counts()
+    with ThreadPoolExecutor(1) as other:
+        with one_blas_thread:
+            other.submit(one_blas_thread.__enter__).result()
+        assert counts() == {1}
+        other.submit(one_blas_thread.__exit__).result()
+        assert counts() == before

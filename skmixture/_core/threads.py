@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache
 from threading import Lock
 from typing import Any
@@ -29,21 +29,28 @@ class _BlasPin:
         self.reset()
 
     def reset(self) -> None:
-        self.lock, self.n_users, self.limit = Lock(), 0, ExitStack()
+        self.lock, self.n_users = Lock(), 0
 
     def __enter__(self) -> None:
         with self.lock:
             if not self.n_users:
-                self.limit.enter_context(
-                    _native_pools().limit(limits=1, user_api="blas")
-                )
+                self.limit = _native_pools().limit(limits=1, user_api="blas")
+                _disown_blas()
             self.n_users += 1
 
     def __exit__(self, *exception: object) -> None:
         with self.lock:
             self.n_users -= 1
             if not self.n_users:
-                self.limit.close()
+                self.limit.restore_original_limits()
+                _disown_blas()
+
+
+def _disown_blas() -> None:
+    # From 3.8, threadpoolctl heeds only the thread that last set OpenBLAS's limit,
+    # until that thread leaves a context.
+    with _native_pools().limit(limits=None):
+        pass
 
 
 one_blas_thread = _BlasPin()
