@@ -143,7 +143,7 @@ def traffic(folder):
             "bytes / (4 x words x width)": np.median(passes.sizes)
             / (4 * n_words * width),
             "ns a vector, Dask": seconds / len(passes.sizes) / work,
-            "ns a vector, memory": in_memory / (model.n_iter_ + 7) / work,
+            "ns a vector, memory": in_memory / (4 * model.n_iter_ + 7) / work,
         }
 
 

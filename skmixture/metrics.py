@@ -159,7 +159,7 @@ def coherence(estimator: Any, X: Any, n_words: int = 10) -> np.ndarray:
 
     Returns
     -------
-    ndarray of shape (n_components_,)
+    ndarray of shape (n_components_in_use,)
         For each component in use, the mean over pairs of top words of their
         normalised pointwise mutual information: -1 if they never share a document,
         1 if they always do.

@@ -103,7 +103,7 @@ def component_linkage(model: Any) -> np.ndarray:
 
     Returns
     -------
-    ndarray of shape (n_components_ - 1, 4)
+    ndarray of shape (n_components_in_use - 1, 4)
         A linkage for scipy's `dendrogram` and `fcluster`. Leaf i is row i of
         `topic_table`.
 

@@ -35,7 +35,7 @@ def topic_stability(
 
     Returns
     -------
-    ndarray of shape (n_components_,)
+    ndarray of shape (n_components_in_use,)
         For each row of `topic_table`, the mean similarity to its partner under
         `match_topics`, from 0 to 1. A fit that gives it no partner counts as 0.
 
