@@ -37,6 +37,9 @@ X = CountVectorizer(stop_words="english", min_df=3).fit_transform(
 def test_scikit_learns_tests_of_lda_pass():
     path = find_spec("sklearn.decomposition.tests.test_online_lda").origin
     options = ["-q", "-p", "no:cacheprovider", "-k", f"not ({' or '.join(DIFFERENT)})"]
+    # Or whether pytest finds that library's fixtures depends on where it is installed.
+    root = find_spec("sklearn").submodule_search_locations[0]
+    options += [f"--rootdir={root}", f"--confcutdir={root}"]
     result = subprocess.run(
         [sys.executable, "-c", SWAPPED, path, *options], capture_output=True, text=True
     )
