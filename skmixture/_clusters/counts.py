@@ -12,7 +12,7 @@ PRIOR_DOCUMENTS = 0.1  # added to the size of every spike
 TRACE = 0.02  # a count that is too small to matter
 
 _LEAST_SMOOTHING = 0.15  # with less, rare words hold documents in small spikes
-_SCARCE_SMOOTHING = 0.008  # the most, if each word occurs once
+SCARCE_SMOOTHING = 0.008  # the most, if each word occurs once
 _CANDIDATES = np.geomspace(1e-3, 10, 41)
 
 
@@ -99,7 +99,7 @@ def plain_smoothing(
     """Smooth every spike alike, by `pseudocount` as far as the corpus can bear it."""
     n_words = len(spikes.words)
     # Where most words occur once, those that two documents share must count for much.
-    most = _SCARCE_SMOOTHING * max(spikes.lengths.sum() / n_words, 1) ** 2
+    most = SCARCE_SMOOTHING * max(spikes.lengths.sum() / n_words, 1) ** 2
     return Smoothing(min(max(pseudocount, least), most), n_words)
 
 

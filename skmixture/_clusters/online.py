@@ -7,7 +7,12 @@ from functools import partial
 import numpy as np
 from scipy.special import softmax
 
-from skmixture._clusters.counts import Smoothing, Spikes, best_pseudocount
+from skmixture._clusters.counts import (
+    SCARCE_SMOOTHING,
+    Smoothing,
+    Spikes,
+    best_pseudocount,
+)
 from skmixture._clusters.emission import DirichletMultinomials, fit_dispersion
 from skmixture._clusters.fit import Options, fit
 from skmixture._clusters.kernel import assign
@@ -35,7 +40,6 @@ _SLACK = 1.5  # nats a word by which a row's own spike should beat the batch's m
 _MAX_BIRTHS = 64  # in one batch
 _MIN_SHOWN = 1.5  # documents that a spike must hold, to be shown
 _PASSES = 3
-_SCARCE_SMOOTHING = 0.008  # the most, while each word has occurred once
 _START_PASSES = 100
 _ROWS_PER_BIRTH = 4
 _THICK = (
@@ -148,7 +152,7 @@ def _tempering(model: Clusters, n_words: int) -> tuple[Smoothing, float]:
     emission, length = model.emission, model.emission.margins[1].sum()
     effect = 1 + emission.dispersion * max(length / model.mixing.sizes.sum() - 1, 0)
     # Soft counts overstate the prior, and its blur would then feed on itself.
-    prior = min(emission.prior / 2, _SCARCE_SMOOTHING * max(length / n_words, 1) ** 2)
+    prior = min(emission.prior / 2, SCARCE_SMOOTHING * max(length / n_words, 1) ** 2)
     return Smoothing(float(prior / effect), n_words), float(effect)
 
 

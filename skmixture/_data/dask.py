@@ -8,7 +8,7 @@ import copy
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import dask
@@ -16,7 +16,7 @@ import dask.array as da
 import numpy as np
 from scipy import sparse
 
-from skmixture._core.threads import ThreadMap, one_blas_thread
+from skmixture._core.threads import ThreadMap, one_blas_thread, serial_map
 from skmixture._data.corpus import Corpus, prepare
 from skmixture._data.passes import Block, add_results
 from skmixture._data.validate import check_counts, check_weights
@@ -50,7 +50,7 @@ def _run(steps: tuple, raw: Any, weights: Any, *parts: Any) -> Any:
 
 def _add(first: tuple, *others: tuple) -> tuple:
     # Dask may need an input again, so the one that is overwritten is a copy.
-    return reduce(add_results, others, tuple(map(copy.copy, first)))
+    return add_results([tuple(map(copy.copy, first)), *others], serial_map)
 
 
 @dataclass

@@ -1,6 +1,6 @@
 """Passes: map a function over blocks of rows, and add the results in a fixed order."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from itertools import pairwise
@@ -56,12 +56,21 @@ class Blocks(Protocol):
         """Add up `function(block, *arguments)`, a tuple of numbers, arrays or lists."""
 
 
-def add_results(first: tuple, second: tuple) -> tuple:
-    """Add one block's result to another's, overwriting the arrays of `first`."""
-    return tuple(
-        np.add(a, b, out=a) if isinstance(a, np.ndarray) else a + b
-        for a, b in zip(first, second, strict=True)
-    )
+def add_results(results: Sequence[tuple], thread_map: ThreadMap) -> tuple:
+    """Add up blocks' results in order, overwriting the arrays of the first."""
+    return tuple(_add(parts, thread_map) for parts in zip(*results, strict=True))
+
+
+def _add(parts: tuple, thread_map: ThreadMap) -> Any:
+    if not isinstance(parts[0], np.ndarray) or not parts[0].ndim:
+        return reduce(add, parts)
+
+    def add_range(rows: slice) -> None:
+        for part in parts[1:]:
+            parts[0][rows] += part[rows]
+
+    thread_map(add_range, ranges(parts[0]) if len(parts) > 1 else [])
+    return parts[0]
 
 
 def ranges(table: np.ndarray) -> list[slice]:
@@ -140,15 +149,4 @@ class Lanes:
 
     def total(self, function: Callable[..., tuple], *arguments: Any) -> tuple:
         results = self.thread_map(lambda b: function(b, *arguments), self.blocks)
-        return tuple(self._add(parts) for parts in zip(*results, strict=True))
-
-    def _add(self, parts: tuple) -> Any:
-        if not isinstance(parts[0], np.ndarray) or not parts[0].ndim:
-            return reduce(add, parts)
-
-        def add_range(rows: slice) -> None:
-            for part in parts[1:]:
-                parts[0][rows] += part[rows]
-
-        self.thread_map(add_range, ranges(parts[0]) if len(parts) > 1 else [])
-        return parts[0]
+        return add_results(results, self.thread_map)

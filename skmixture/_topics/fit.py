@@ -37,9 +37,9 @@ def fit(
         corpus.balanced, options.n_topics, options.epsilon, rng, _EIGEN_ROUNDS
     )
     size = options.word_size(corpus)
-    words = corpus.balanced.in_words(size)
+    words = plain = corpus.balanced.in_words(size)
     n_topics = _count_topics(
-        corpus.in_words(size), subspace, options._replace(keywords=None), rng, stream
+        corpus, subspace, options._replace(keywords=None), rng, stream
     )
     n_topics = max(n_topics, options.n_named)
     if options.init is not None:
@@ -65,9 +65,7 @@ def fit(
         and 3 ** (n_topics - 1) <= MOVING_ATOMS
         and not stream
     ):
-        model = replace(
-            model, atoms=move_prior(corpus.balanced.in_words(size), model, rng)
-        )
+        model = replace(model, atoms=move_prior(plain, model, rng))
     return model
 
 
@@ -82,7 +80,8 @@ def _count_topics(
         return options.n_topics
     if stream or options.solver == "projection":
         return generous_rank(subspace)
-    return supported_rank(corpus, subspace, options, rng)
+    words = corpus.in_words(options.word_size(corpus))
+    return supported_rank(words, subspace, options, rng)
 
 
 def assemble(
