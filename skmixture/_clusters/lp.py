@@ -11,8 +11,9 @@ from skmixture._core.jit import kernel
 from skmixture._core.lp import solve_linear_program
 from skmixture._core.moments import spikes_from_moments
 from skmixture._data.corpus import Corpus
-from skmixture._data.passes import Block, row_slices, slice_rows
+from skmixture._data.passes import Block
 from skmixture._data.rows import row_sums
+from skmixture._data.runs import row_slices, slice_rows
 from skmixture._mixing.measure import onto_simplex
 
 MAX_SPIKES = 5  # the documents needed grow exponentially with the number of spikes

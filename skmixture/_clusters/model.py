@@ -22,8 +22,9 @@ from skmixture._core.persist import Value
 from skmixture._core.threads import ThreadMap
 from skmixture._data.corpus import Corpus
 from skmixture._data.draw import draw_documents
-from skmixture._data.passes import Block, map_rows
+from skmixture._data.passes import Block
 from skmixture._data.rows import narrow_rows
+from skmixture._data.runs import map_rows
 from skmixture._mixing.dirichlets import DirichletMixture
 from skmixture._mixing.measure import MixingMeasure
 

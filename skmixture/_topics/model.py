@@ -14,8 +14,8 @@ from skmixture._core.online import History
 from skmixture._core.persist import Value
 from skmixture._core.threads import ThreadMap
 from skmixture._data.draw import draw_documents
-from skmixture._data.passes import map_rows
 from skmixture._data.rows import round_fractions, row_sums
+from skmixture._data.runs import map_rows
 from skmixture._mixing.dirichlets import INFERENCE, DirichletMixture
 from skmixture._mixing.kernel import Rows, Words, weigh
 from skmixture._mixing.measure import MixingMeasure

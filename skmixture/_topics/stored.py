@@ -7,8 +7,8 @@ from scipy import sparse
 from scipy.special import expit, gammaln, logsumexp, rel_entr, softmax, xlog1py
 
 from skmixture._core.threads import ThreadMap
-from skmixture._data.passes import map_rows
 from skmixture._data.rows import narrow_rows, row_sums
+from skmixture._data.runs import map_rows
 from skmixture._mixing.kernel import Rows, Words
 from skmixture._mixing.measure import onto_simplex
 from skmixture._topics.model import TopicModel
