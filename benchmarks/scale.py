@@ -12,6 +12,7 @@ import sys
 import tempfile
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import dask
 import dask.array as da
@@ -124,13 +125,14 @@ class _Passes(Callback):
 
 
 def traffic(folder):
+    """Count the passes of a corpus that is treated as too large to keep."""
     for n_documents, n_words, k in [
         (50_000, 5000, 10),
         (200_000, 5000, 10),
         (50_000, 20_000, 50),
     ]:
         X, width = make_corpus(n_documents, n_words, k), -(-k // 16) * 16
-        with _Passes() as passes:
+        with _Passes() as passes, patch("skmixture._data.dask._MAX_KEPT", 0):
             blocks = da.from_array(X, (25_000, -1), asarray=False)
             _, seconds = timed(partial(SnapshotMixtureEstimator(k).fit, blocks))
         model, in_memory = timed(partial(SnapshotMixtureEstimator(k).fit, X))

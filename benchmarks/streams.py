@@ -1,7 +1,8 @@
 """One pass of partial_fit, and a Dask fit, beside the fit in memory.
 
 Run as ``python -m benchmarks.streams FOLDER TABLE [NAME:K ...]``, with a folder as for
-`benchmarks.topics`. TABLE is topics, clusters, speed or dask.
+`benchmarks.topics`. TABLE is topics, clusters, speed or dask; for dask, a case is
+NAME:K:BLOCKS.
 """
 
 import sys
@@ -16,6 +17,7 @@ from sklearn.decomposition import LatentDirichletAllocation
 
 from benchmarks._report import report, timed
 from benchmarks._tasks import MAX_TEST_ROWS, cases, load
+from benchmarks.scale import ESTIMATORS, make_corpus
 from skmixture import KSpikeMixtureEstimator, SnapshotMixtureEstimator
 from skmixture.metrics import completion_perplexity
 
@@ -30,6 +32,16 @@ CLUSTERS = [
     "clinc:150",
 ]
 TIMED = ["msweb:10", "searchsnippets:20", "ap:50", "20ng:20", "nips:50"]
+
+# A number stands for so many synthetic documents. The last corpus is too large to keep.
+BLOCKED = [
+    "20ng:20:4",
+    "20ng:20:36",
+    "pbmc:10:8",
+    "30000:10:36",
+    "290000:20:8",
+    "500000:10:8",
+]
 
 
 def read(folder, name):
@@ -87,14 +99,29 @@ def speed(folder, name, k):
     }
 
 
-def on_dask(folder, name, k):
-    """Compare a fit on eight blocks with the fit in memory."""
-    train, _, test = read(folder, name)
-    blocks = da.from_array(train, (train.shape[0] // 8 + 1, -1), asarray=False)
-    memory, seconds = timed(partial(SnapshotMixtureEstimator(k).fit, train), 3)
-    lazy, lazy_seconds = timed(partial(SnapshotMixtureEstimator(k).fit, blocks))
-    ratio = completion_perplexity(lazy, test) / completion_perplexity(memory, test)
-    return {"perplexity": ratio, "time": lazy_seconds / seconds}
+def on_dask(folder, name, k, n_blocks):
+    """Divide the time and held-out perplexity of Dask fits by those in memory."""
+    if name.isdigit():
+        X = make_corpus(int(name) + 2000, 5000, k)
+        train, test = X[2000:], X[:2000]
+    else:
+        train, _, test = read(folder, name)
+    blocks = da.from_array(train, (train.shape[0] // n_blocks + 1, -1), asarray=False)
+    row = {"corpus": f"{name}, k={k}", "nonzeros": train.nnz, "blocks": n_blocks}
+    for label, Estimator in zip(
+        ["topics", "clusters", "basis"], ESTIMATORS, strict=True
+    ):
+        Estimator(k).fit(train[:1000])  # load the kernels
+        (memory, seconds), (lazy, lazy_seconds) = (
+            timed(partial(Estimator(k).fit, X), 3 if train.nnz < 2e6 else 1)
+            for X in (train, blocks)
+        )
+        row[f"{label}: time"] = lazy_seconds / seconds
+        if hasattr(lazy, "perplexity"):
+            row[f"{label}: perplexity"] = lazy.perplexity(test) / memory.perplexity(
+                test
+            )
+    return row
 
 
 TABLES = {
@@ -104,11 +131,14 @@ TABLES = {
         CLUSTERS,
     ),
     "speed": (speed, TIMED),
-    "dask": (on_dask, TIMED),
 }
 
 
 def main(folder, table, *names):
+    if table == "dask":
+        given = (text.split(":") for text in names or BLOCKED)
+        rows = [on_dask(folder, name, int(k), int(n)) for name, k, n in given]
+        return report("streams_dask", rows)
     measure, usual = TABLES[table]
     rows = [
         {"corpus": f"{name}, k={k}", **measure(folder, name, k)}

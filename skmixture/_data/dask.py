@@ -1,27 +1,25 @@
-"""Passes over a Dask array of row blocks, which stay where they are.
+"""From a Dask array to a corpus, and a model's methods on its blocks."""
 
-A block is read, tidied and swept inside one task, and nothing is kept between
-passes. So a corpus need not fit in memory, and a lost worker costs only a rerun.
-"""
-
-import copy
-import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
-import dask
 import dask.array as da
 import numpy as np
 from scipy import sparse
 
-from skmixture._core.threads import ThreadMap, one_blas_thread, serial_map
-from skmixture._data.corpus import Corpus, prepare
-from skmixture._data.passes import Block, add_results
+from skmixture._core.threads import ThreadMap
+from skmixture._data.corpus import Corpus, prepare, require_words
+from skmixture._data.dask_blocks import KeptBlocks, LazyBlocks, as_chunks
+from skmixture._data.passes import Block, slice_rows
 from skmixture._data.validate import check_counts, check_weights
 
-_FAN_IN = 4  # results added by one task
+# Sizes count nonzeros and rows. They alone lay a corpus out, so schedulers agree.
+_MAX_KEPT = 2**24  # no more than a large block
+_MIN_TASK = 2**18  # worth Dask's own cost, and a table of the words
+_MAX_KEPT_TASKS = 16
+_LAZY_TASK = 2**20
 
 
 def _row_blocks(X: da.Array) -> da.Array:
@@ -30,69 +28,73 @@ def _row_blocks(X: da.Array) -> da.Array:
     return X if X.numblocks[1] == 1 else X.rechunk({1: -1})
 
 
-def _run(steps: tuple, raw: Any, weights: Any, *parts: Any) -> Any:
-    """Tidy one block, and put it through each (function, arguments) in turn.
+def _read(X: da.Array, sample_weight: Any) -> da.Array:
+    """Return an array with a tidy `Block` in each chunk."""
+    sources = [_row_blocks(X)]
+    if sample_weight is not None:
+        sample_weight = da.asarray(sample_weight)
+        if sample_weight.chunks != X.chunks[:1]:
+            if sample_weight.shape != X.shape[:1]:
+                raise ValueError(
+                    f"sample_weight has shape {sample_weight.shape}, "
+                    f"expected {X.shape[:1]}."
+                )
+            sample_weight = sample_weight.rechunk(X.chunks[:1])
+        sources.append(sample_weight)
+    inputs = list(
+        zip(*(source.to_delayed().ravel() for source in sources), strict=True)
+    )
+    tasks = [(_tidy, *(part.key for part in parts)) for parts in inputs]
+    return as_chunks("tidy", tasks, *inputs[0])  # an array's parts share one graph
 
-    A number in place of the arguments picks one of the block's own `parts`.
-    """
+
+def _tidy(raw: Any, weights: Any = None) -> Block:
     if not raw.shape[0]:
-        raw, weights = sparse.csr_array((1, raw.shape[1])), None
+        return Block(sparse.csr_array(raw.shape), np.ones(0))
+    counts = check_counts(raw)
     if weights is not None and not np.any(weights):
-        result = Block(check_counts(raw), np.zeros(raw.shape[0]))
+        return Block(counts[:0], np.ones(0))
+    weights = check_weights(weights, raw.shape[0])
+    if weights.all():
+        return Block(counts, weights)
+    return Block(counts[weights > 0], weights[weights > 0])
+
+
+def _census(block: Block) -> tuple[np.ndarray, float, int, list[int]]:
+    used, n_rows = np.zeros(block.counts.shape[1], bool), len(block.weights)
+    used[block.counts.indices] = True
+    return used, block.weights.sum(), n_rows, [int(block.counts.nnz) + n_rows]
+
+
+def _lay_out(chunks: da.Array, sizes: list[int]) -> LazyBlocks:
+    """Cut a small corpus evenly and keep it; in a large one, join small blocks."""
+    ends = np.cumsum(sizes)
+    starts, size = ends - sizes, int(ends[-1])
+    if kept := size <= _MAX_KEPT:
+        n_tasks = min(
+            2 ** max(1, (size // _MIN_TASK).bit_length() - 1), _MAX_KEPT_TASKS
+        )
+        cuts = np.arange(n_tasks) * size // n_tasks
     else:
-        result = Block(check_counts(raw), check_weights(weights, raw.shape[0]))
-    with one_blas_thread:
-        for function, arguments in steps:
-            own = isinstance(arguments, int)
-            result = function(result, *([parts[arguments]] if own else arguments))
-    return result
+        cuts = starts[np.unique(starts // _LAZY_TASK, return_index=True)[1]]
+    keys, tasks = chunks.__dask_keys__(), []
+    for start, stop in pairwise(np.unique([*cuts, size])):
+        run = slice(ends.searchsorted(start, "right"), starts.searchsorted(stop))
+        spans = np.array([start, stop]) - starts[run, None]
+        tasks.append((partial(_join, spans), *keys[run]))
+    Blocks = KeptBlocks if kept else LazyBlocks
+    return Blocks(as_chunks("join", tasks, chunks), [()] * len(tasks))
 
 
-def _add(first: tuple, *others: tuple) -> tuple:
-    # Dask may need an input again, so the one that is overwritten is a copy.
-    return add_results([tuple(map(copy.copy, first)), *others], serial_map)
-
-
-@dataclass
-class LazyBlocks:
-    """Delayed (counts, weights, *parts), and the steps that make blocks of them."""
-
-    sources: list[tuple]
-    steps: tuple = ()
-
-    def map(self, function: Callable[..., Block], *arguments: Any) -> "LazyBlocks":
-        return replace(self, steps=(*self.steps, (function, arguments)))
-
-    def each(self, function: Callable[..., Block], parts: list) -> "LazyBlocks":
-        step = (function, len(self.sources[0]) - 2)
-        sources = [(*old, part) for old, part in zip(self.sources, parts, strict=True)]
-        return LazyBlocks(sources, (*self.steps, step))
-
-    def ready(self) -> "LazyBlocks":
-        return self
-
-    def total(self, function: Callable[..., tuple], *arguments: Any) -> tuple:
-        # Tables ride inside each task. As a dependency they would draw blocks to them.
-        run = partial(_run, (*self.steps, (function, arguments)))
-        task = dask.delayed(run, name=function.__name__.strip("_"), pure=False)
-        results = [task(*source) for source in self.sources]
-        while True:
-            groups = [
-                results[at : at + _FAN_IN] for at in range(0, len(results), _FAN_IN)
-            ]
-            results = [dask.delayed(_add, pure=False)(*group) for group in groups]
-            if len(results) == 1:
-                break
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Sending large graph")
-            return results[0].compute()
-
-
-def _census(block: Block) -> tuple[np.ndarray, float, int]:
-    counts = block.counts if block.weights.all() else block.counts[block.weights > 0]
-    used = np.zeros(counts.shape[1], bool)
-    used[counts.indices] = True
-    return used, block.weights.sum(), counts.shape[0]
+def _join(spans: np.ndarray, *blocks: Block) -> Block:
+    """Stack the rows that start within each block's span of nonzeros and rows."""
+    counts, weights = [], []
+    for block, span in zip(blocks, spans, strict=True):
+        starts = block.counts.indptr[:-1] + np.arange(len(block.weights))
+        rows = slice(*starts.searchsorted(span))
+        counts.append(slice_rows(block.counts, rows))
+        weights.append(block.weights[rows])
+    return Block(sparse.vstack(counts, format="csr"), np.concatenate(weights))
 
 
 def _scale_weights(block: Block, factor: float) -> Block:
@@ -107,23 +109,12 @@ def corpus_on_dask(
     thread_map: ThreadMap,
 ) -> Corpus:
     """Prepare a Dask array for a fit, as `corpus_in_memory` does a matrix."""
-    X = _row_blocks(X)
-    rows = X.to_delayed().ravel()
-    weights = [None] * len(rows)
-    if sample_weight is not None:
-        sample_weight = da.asarray(sample_weight)
-        if sample_weight.chunks != X.chunks[:1]:
-            if sample_weight.shape != X.shape[:1]:
-                raise ValueError(
-                    f"sample_weight has shape {sample_weight.shape}, "
-                    f"expected {X.shape[:1]}."
-                )
-            sample_weight = sample_weight.rechunk(X.chunks[:1])
-        weights = sample_weight.to_delayed()
-    blocks = LazyBlocks(list(zip(rows, weights, strict=True)))
-    used, weight, n_rows = blocks.total(_census)
-    blocks = blocks.map(_scale_weights, n_rows / weight if weight < n_rows else 1.0)
-    return prepare(blocks, np.flatnonzero(used), X.shape[1], aperture, rng, thread_map)
+    chunks = _read(X, sample_weight)
+    blocks = LazyBlocks(chunks, [()] * chunks.npartitions)
+    used, weight, n_rows, sizes = blocks.total(_census)
+    require_words(vocabulary := np.flatnonzero(used))
+    blocks = _lay_out(chunks, sizes).map(_scale_weights, max(n_rows / weight, 1.0))
+    return prepare(blocks, vocabulary, X.shape[1], aperture, rng, thread_map)
 
 
 def _apply(
