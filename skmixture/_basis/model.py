@@ -11,7 +11,9 @@ from skmixture._basis.subspace import MIN_ROUNDS, Subspace, find_subspace
 from skmixture._core.persist import Value
 from skmixture._core.threads import ThreadMap
 from skmixture._data.corpus import Corpus
-from skmixture._data.rows import narrow_rows, row_sums
+from skmixture._data.products import word_table
+from skmixture._data.rows import keep_columns, needed_words, row_sums
+from skmixture._data.runs import map_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,14 +67,25 @@ class Basis(Value):
 
     def transform(self, counts: sparse.csr_array, thread_map: ThreadMap) -> np.ndarray:
         """Return the coordinates of each row's word frequencies."""
-        counts, words = narrow_rows(counts, self.vocabulary)
-        lengths = row_sums(counts)
-        coordinates = np.zeros((len(lengths), self.n_components))
-        projector = self.axes[words] / self.shares[words, None]
-        coordinates[:, : self.n_kept] = counts @ projector
-        coordinates /= np.where(lengths > 0, lengths, 1)[:, None]
-        coordinates[lengths == 0] = self.mean
-        return coordinates
+        words = needed_words(counts, self.vocabulary)
+        columns = self.vocabulary[words]
+        projector = word_table(
+            lambda some: self.axes.take(some, axis=0) / self.shares[some, None],
+            words,
+            self.n_kept,
+            thread_map,
+        )
+
+        def place(rows: sparse.csr_array) -> np.ndarray:
+            known = keep_columns(rows, columns)
+            lengths = row_sums(known)
+            coordinates = np.zeros((len(lengths), self.n_components))
+            coordinates[:, : self.n_kept] = known @ projector
+            coordinates /= np.where(lengths > 0, lengths, 1)[:, None]
+            coordinates[lengths == 0] = self.mean
+            return coordinates
+
+        return map_rows(place, counts, thread_map, self.n_components)
 
 
 def fit_basis(

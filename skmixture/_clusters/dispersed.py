@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import digamma, softmax
 
 from skmixture._clusters.counts import Spikes, best_pseudocount
-from skmixture._clusters.emission import log_bursts
+from skmixture._clusters.emission import add_bursts
 from skmixture._clusters.refine import Fit
 from skmixture._data.corpus import Corpus
 from skmixture._data.passes import Block
@@ -37,7 +37,8 @@ def _count_bursts(
     block: Block, table: np.ndarray, sizes: np.ndarray, precision: float
 ) -> tuple:
     counts = block.counts
-    joint = counts @ np.log(table) + log_bursts(counts, table, 1 / (1 + precision))
+    joint = counts @ np.log(table)
+    add_bursts(counts, table, 1 / (1 + precision), joint)
     responsibilities = softmax(joint + np.log(sizes), axis=1)
     responsibilities[responsibilities < _NEGLIGIBLE] = 0
     bursts = np.zeros(table.shape)

@@ -9,11 +9,12 @@ from scipy.optimize import minimize_scalar
 from scipy.special import gammaln
 
 from skmixture._core.emission import Multinomials
-from skmixture._core.jit import kernel
+from skmixture._core.jit import inlined, kernel
 from skmixture._data.passes import Block
 from skmixture._data.rows import row_sums
 
 _PRECISIONS = 1e-2, 1e9
+_FEW_REPEATS = 48  # multiplying these out is quicker than the gamma function
 _DECISIVE = 5.0  # nats that a dispersion must gain: a one-sided test at about 0.001
 
 
@@ -29,7 +30,7 @@ class DirichletMultinomials(Multinomials):
     dispersion: float = 0.0
 
     def log_normalisers(self, rows: sparse.csr_array) -> np.ndarray:
-        """Return the terms beside `log_bursts` that all spikes share, for rows of X."""
+        """Return the terms beside `add_bursts` that all spikes share, for rows of X."""
         unseen = np.isin(rows.indices, self.vocabulary, invert=True) & (rows.data > 1)
         precision = 1 / self.dispersion - 1
         prior = precision * self.unseen_probability
@@ -39,14 +40,12 @@ class DirichletMultinomials(Multinomials):
         return row_sums(rows, terms) - _log_burst(precision, lengths)
 
 
-def log_bursts(
-    rows: sparse.csr_array, word_table: np.ndarray, dispersion: float
-) -> np.ndarray:
-    """Return what repeats add to each row's log-probability under each spike."""
-    out = np.zeros((rows.shape[0], word_table.shape[1]))
-    entries = (rows.indptr, rows.indices, rows.data)
-    _add_bursts(entries, word_table, 1 / dispersion - 1, out)
-    return out
+def add_bursts(
+    rows: sparse.csr_array, word_table: np.ndarray, dispersion: float, out: np.ndarray
+) -> None:
+    """Add to `out` what repeats add to each row's log-probability under each spike."""
+    entries, products = (rows.indptr, rows.indices, rows.data), np.ones(out.shape[1])
+    _add_bursts(entries, word_table, 1 / dispersion - 1, products, out)
 
 
 def fit_dispersion(rows: Block, probabilities: np.ndarray) -> float:
@@ -94,28 +93,39 @@ def _log_burst(prior: np.ndarray | float, counts: np.ndarray) -> np.ndarray:
 
 @kernel
 def _add_bursts(
-    rows: tuple, word_table: np.ndarray, precision: float, out: np.ndarray
+    rows: tuple,
+    word_table: np.ndarray,
+    precision: float,
+    products: np.ndarray,
+    out: np.ndarray,
 ) -> None:
+    """Add `_log_burst`; the repeats of small whole counts share their logarithms."""
     starts, words, values = rows
     n_rows, n_spikes = out.shape
     for row in range(n_rows):
-        for spike in range(n_spikes):
-            product = 1.0  # small counts share a logarithm
-            for entry in range(starts[row], starts[row + 1]):
-                count = values[entry]
-                if count <= 1:
-                    continue
-                prior = precision * word_table[words[entry], spike]
-                if count <= 6 and count == np.floor(count):
-                    for repeat in range(1, int(count)):
-                        product *= 1 + repeat / prior
-                else:
-                    out[row, spike] += math.lgamma(prior + count) - math.lgamma(
-                        prior + 1
-                    )
-                    out[row, spike] -= (count - 1) * np.log(prior)
-                if product > 1e150:
-                    out[row, spike] += np.log(product)
-                    product = 1.0
-            if product > 1:
-                out[row, spike] += np.log(product)
+        for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            count, word = values[entry], np.uint64(words[entry])
+            if count <= 1:
+                continue
+            if count > _FEW_REPEATS or count != np.floor(count):
+                for spike in range(n_spikes):
+                    prior = precision * word_table[word, spike]
+                    ways = math.lgamma(prior + count) - math.lgamma(prior + 1)
+                    out[row, spike] += ways - (count - 1) * np.log(prior)
+                continue
+            for repeat in range(1, int(count)):
+                step, n_large = repeat / precision, 0
+                for spike in range(n_spikes):
+                    products[spike] *= 1 + step / word_table[word, spike]
+                    n_large += products[spike] > 1e200
+                if n_large:
+                    _take_logs(products, out, row)
+        if products[0] > 1:
+            _take_logs(products, out, row)
+
+
+@inlined
+def _take_logs(products: np.ndarray, out: np.ndarray, row: int) -> None:
+    for spike in range(len(products)):
+        out[row, spike] += np.log(products[spike])
+        products[spike] = 1

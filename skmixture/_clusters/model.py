@@ -7,15 +7,15 @@ from typing import Self
 
 import numpy as np
 from scipy import sparse
-from scipy.special import logsumexp, softmax
+from scipy.special import logsumexp
 
 from skmixture._basis.model import Basis
 from skmixture._clusters.counts import Spikes
 from skmixture._clusters.emission import (
     DirichletMultinomials,
+    add_bursts,
     draw_bursts,
     fit_dispersion,
-    log_bursts,
 )
 from skmixture._core.online import History
 from skmixture._core.persist import Value
@@ -23,8 +23,9 @@ from skmixture._core.threads import ThreadMap
 from skmixture._data.corpus import Corpus
 from skmixture._data.draw import draw_documents
 from skmixture._data.passes import Block
-from skmixture._data.rows import narrow_rows
-from skmixture._data.runs import map_rows
+from skmixture._data.products import word_table
+from skmixture._data.rows import keep_columns, narrow_rows, needed_words
+from skmixture._data.runs import map_rows, with_values
 from skmixture._mixing.dirichlets import DirichletMixture
 from skmixture._mixing.measure import MixingMeasure
 
@@ -57,6 +58,8 @@ class WordWeights(Value):
 
     def of(self, columns: np.ndarray) -> np.ndarray:
         """Look up the weight of each of some columns."""
+        if not len(self.columns):
+            return np.ones(len(columns))
         places = np.searchsorted(self.columns, columns) % len(self.columns)
         return np.where(self.columns[places] == columns, self.weights[places], 1.0)
 
@@ -103,43 +106,61 @@ class Clusters(Value):
 
     def predict(self, counts: sparse.csr_array, thread_map: ThreadMap) -> np.ndarray:
         """Return each row's likeliest component."""
-        return self.emission.slots[self._map_odds(np.argmax, counts, thread_map)]
+        slots = self.emission.slots
+        return self._map_odds(lambda odds: slots[odds.argmax(1)], counts, thread_map)
 
     def transform(self, counts: sparse.csr_array, thread_map: ThreadMap) -> np.ndarray:
         """Return each component's responsibility for each row."""
-        return self.emission.in_slots(self._map_odds(softmax, counts, thread_map))
+
+        def normalise(odds: np.ndarray) -> np.ndarray:
+            odds -= odds.max(axis=1, keepdims=True)
+            odds /= np.einsum("ij->i", np.exp(odds, out=odds))[:, None]
+            return self.emission.in_slots(odds)
+
+        return self._map_odds(normalise, counts, thread_map)
 
     def _map_odds(
         self,
-        function: Callable[..., np.ndarray],
+        function: Callable[[np.ndarray], np.ndarray],
         counts: sparse.csr_array,
         thread_map: ThreadMap,
     ) -> np.ndarray:
-        """Apply a function along each row's log-odds of the spikes in use."""
-        emission, phrases, offsets = self.emission, self.phrases, 0.0
-        if self.word_size != 1 or len(phrases.columns):
-            counts = counts / self.word_size
+        """Apply a function to rows' log-odds of the spikes in use."""
+        emission, phrases = self.emission, self.phrases
+        columns, table, logs = self._tabulate(counts, thread_map)
         if len(phrases.columns):
-            counts.data *= phrases.of(counts.indices)
             # Without the words that the weights take away, the rest are likelier.
             words = np.searchsorted(emission.vocabulary, phrases.columns)
-            offsets = -np.log1p((phrases.weights - 1) @ emission.probabilities(words))
-        counts, word_table, _ = emission.tabulate(counts)
-        table = np.log(word_table) + offsets
-        return map_rows(
-            lambda rows: function(self._log_joint(rows, word_table, table), 1),
-            counts,
-            thread_map,
-            len(emission.slots),
-        )
+            logs -= np.log1p((phrases.weights - 1) @ emission.probabilities(words))
+        weights = phrases.of(columns) / self.word_size
+        plain = (weights == 1).all()
+
+        def apply(rows: sparse.csr_array) -> np.ndarray:
+            rows = keep_columns(rows, columns)
+            if not plain:
+                rows = with_values(rows, rows.data * weights.take(rows.indices))
+            return function(self._log_joint(rows, table, logs))
+
+        return map_rows(apply, counts, thread_map, emission.n_components)
+
+    def _tabulate(
+        self, counts: sparse.csr_array, thread_map: ThreadMap
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the columns of X that are needed, their probabilities and the logs."""
+        emission, n_spikes = self.emission, len(self.emission.slots)
+        words = needed_words(counts, emission.vocabulary)
+        table = word_table(emission.probabilities, words, n_spikes, thread_map)
+        logs = word_table(np.log, table, n_spikes, thread_map)
+        return emission.vocabulary[words], table, logs
 
     def _log_joint(
-        self, rows: sparse.csr_array, word_table: np.ndarray, logs: np.ndarray
+        self, rows: sparse.csr_array, table: np.ndarray, logs: np.ndarray
     ) -> np.ndarray:
         """Score rows with each spike, up to the emission's `log_normalisers`."""
-        joint = rows @ logs + np.log(self.mixing.weights)
+        joint = rows @ logs
+        joint += np.log(self.mixing.weights)
         if self.emission.dispersion:
-            joint += log_bursts(rows, word_table, self.emission.dispersion)
+            add_bursts(rows, table, self.emission.dispersion, joint)
         return joint
 
     def log_probability(
@@ -147,19 +168,19 @@ class Clusters(Value):
     ) -> np.ndarray:
         """Return the log-probability of each row's words in one fixed order."""
         emission, weights = self.emission, self.mixing.weights
-        known, word_table, log_unseen = emission.tabulate(counts)
-        logs, background = np.log(word_table), DirichletMixture.single(weights)
+        columns, table, logs = self._tabulate(counts, thread_map)
+        background, rare = DirichletMixture.single(weights), self.background_weight
 
         def score(rows: sparse.csr_array) -> np.ndarray:
-            spiked = logsumexp(self._log_joint(rows, word_table, logs), axis=1)
-            mixed = background.log_probability(rows, word_table)
-            return np.column_stack([spiked, mixed])
+            known = keep_columns(rows, columns)
+            spiked = logsumexp(self._log_joint(known, table, logs), axis=1)
+            if emission.dispersion:
+                spiked += emission.log_normalisers(rows)
+            mixed = background.log_probability(known, table)
+            either = np.logaddexp(spiked + np.log1p(-rare), mixed + np.log(rare))
+            return emission.log_unseen(rows, known) + either
 
-        spiked, mixed = map_rows(score, known, thread_map, len(weights)).T
-        if emission.dispersion:
-            spiked = spiked + emission.log_normalisers(counts)
-        rare = self.background_weight
-        return log_unseen + np.logaddexp(spiked + np.log1p(-rare), mixed + np.log(rare))
+        return map_rows(score, counts, thread_map, len(weights))
 
     def with_dispersion(self, rows: Block, corpus: Corpus) -> Self:
         """Fit the emission's dispersion to some rows of a corpus."""

@@ -6,7 +6,7 @@ from scipy.special import logsumexp
 
 from skmixture._basis.subspace import Subspace, find_subspace
 from skmixture._clusters.counts import Spikes, best_pseudocount
-from skmixture._clusters.emission import log_bursts
+from skmixture._clusters.emission import add_bursts
 from skmixture._clusters.refine import Effort, Fit, refine
 from skmixture._clusters.start import (
     SAMPLE_NONZEROS,
@@ -77,7 +77,7 @@ def _predictions(
     table = shrunk_components(spikes.table)
     joint = counts @ np.log(table) + np.log(spikes.sizes / spikes.sizes.sum())
     if dispersion:
-        joint += log_bursts(counts, table, dispersion)
+        add_bursts(counts, table, dispersion, joint)
     return logsumexp(joint, axis=1)
 
 

@@ -108,7 +108,7 @@ class CountTransformer(
                     X, sample_weight, self.aperture, rng, thread_map
                 )
             else:
-                counts = check_counts(X, None if reset else self)
+                counts = check_counts(X, None if reset else self, thread_map)
                 weights = check_weights(sample_weight, counts.shape[0])
                 corpus = corpus_in_memory(
                     counts, weights, self.aperture, rng, thread_map
@@ -130,9 +130,8 @@ class CountTransformer(
 
             validate_data(self, X, reset=False, skip_check_array=True)
             return map_blocks(check_counts, partial(_on_one_thread, method), X)
-        counts = check_counts(X, self)
         with threads(self.n_jobs) as thread_map:
-            return method(counts, thread_map)
+            return method(check_counts(X, self, thread_map), thread_map)
 
     def inverse_transform(self, X: ArrayLike) -> np.ndarray:
         """Turn the output of `transform` into distributions over words.

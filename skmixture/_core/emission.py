@@ -2,26 +2,13 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 from scipy import sparse
 
-from skmixture._core.jit import kernel
 from skmixture._core.persist import Value
-from skmixture._data.rows import narrow_rows, row_sums
-
-
-class KnownRows(NamedTuple):
-    """Rows over the words that they use and that the model has seen.
-
-    `word_table` holds those words' probabilities in each component in use, and
-    `log_unseen` each row's log-probability of its other words.
-    """
-
-    counts: sparse.csr_array
-    word_table: np.ndarray
-    log_unseen: np.ndarray
+from skmixture._data.rows import row_sums
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,9 +50,10 @@ class Multinomials(Value):
     @cached_property
     def margins(self) -> tuple[np.ndarray, np.ndarray]:
         """The total of each word, and that of each component."""
-        totals = np.zeros(len(self.counts)), np.zeros(len(self.slots))
-        _add_margins(self.counts, *totals)
-        return totals
+        by_word, sizes = (
+            np.einsum(sums, self.counts, dtype=float) for sums in ("ij->i", "ij->j")
+        )
+        return by_word, sizes
 
     @cached_property
     def unseen_mass(self) -> float:
@@ -80,28 +68,32 @@ class Multinomials(Value):
         """The probability of one word never seen."""
         return self.unseen_mass / max(self.n_features - len(self.vocabulary), 1)
 
-    def probabilities(self, words: np.ndarray | slice = slice(None)) -> np.ndarray:
-        """Return words x components in use, for positions in `vocabulary`."""
-        return self._smooth(self.counts[words], self.margins[1])
+    @cached_property
+    def norms(self) -> np.ndarray:
+        """What each component's counts, with the prior added, are divided by."""
+        return self._norms(self.margins[1])
 
-    def _smooth(self, counts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    def _norms(self, sizes: np.ndarray) -> np.ndarray:
+        return (sizes + len(self.counts) * self.prior) / (1 - self.unseen_mass)
+
+    def probabilities(self, words: np.ndarray | None = None) -> np.ndarray:
+        """Return words x components in use, for positions in `vocabulary`."""
+        counts = self.counts if words is None else self.counts.take(words, axis=0)
         table = np.add(counts, self.prior, dtype=float)
-        table *= (1 - self.unseen_mass) / (sizes + len(self.counts) * self.prior)
+        table *= 1 / self.norms
         return table
 
-    def tabulate(self, counts: sparse.csr_array) -> KnownRows:
-        """Prepare rows over all the columns of X for inference."""
-        known, words = narrow_rows(counts, self.vocabulary)
-        log_unseen = np.zeros(counts.shape[0])
-        if known.nnz < counts.nnz:
-            n_unseen = row_sums(counts) - row_sums(known)
-            log_unseen = n_unseen * np.log(self.unseen_probability)
-        return KnownRows(known, self.probabilities(words), log_unseen)
+    def log_unseen(self, rows: sparse.csr_array, known: sparse.csr_array) -> np.ndarray:
+        """Return each row's log-probability of the words that are not in `known`."""
+        if known.nnz == rows.nnz:
+            return np.zeros(rows.shape[0])
+        return (row_sums(rows) - row_sums(known)) * np.log(self.unseen_probability)
 
     def in_slots(self, values: np.ndarray) -> np.ndarray:
         """Spread the last axis, over components in use, among all; the rest are 0."""
         wide = np.zeros((*values.shape[:-1], self.n_components), values.dtype)
-        wide[..., self.slots] = values
+        leading = (self.slots == np.arange(len(self.slots))).all()
+        wide[..., slice(len(self.slots)) if leading else self.slots] = values
         return wide
 
     @cached_property
@@ -109,7 +101,9 @@ class Multinomials(Value):
         """All distributions over all columns; an unused one is that of the corpus."""
         by_word = self.margins[0]
         table = np.full((self.n_features, self.n_components), self.unseen_probability)
-        table[self.vocabulary] = self._smooth(by_word[:, None], by_word.sum())
+        table[self.vocabulary] = (by_word[:, None] + self.prior) / self._norms(
+            by_word.sum()
+        )
         table[np.ix_(self.vocabulary, self.slots)] = self.probabilities()
         return table.T
 
@@ -119,14 +113,3 @@ class Multinomials(Value):
         table = np.zeros((self.n_features, self.n_components), np.float32)
         table[self.vocabulary] = self.in_slots(self.counts)
         return table.T
-
-
-@kernel
-def _add_margins(counts: np.ndarray, by_word: np.ndarray, sizes: np.ndarray) -> None:
-    """Add up the rows and the columns, in float64."""
-    for word in range(len(by_word)):
-        row_total = 0.0
-        for component in range(len(sizes)):
-            row_total += counts[word, component]
-            sizes[component] += counts[word, component]
-        by_word[word] = row_total

@@ -4,12 +4,13 @@ import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cache
+from operator import is_not
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 from scipy import sparse
 
-from skmixture._core.threads import ThreadMap
+from skmixture._core.threads import ThreadMap, serial_map
 from skmixture._data.evidence import (
     Account,
     Census,
@@ -29,6 +30,7 @@ from skmixture._data.rows import (
     row_sums,
     used_columns,
 )
+from skmixture._data.runs import quick_runs, slice_rows, stack_rows
 from skmixture._data.thinning import thin
 from skmixture._data.validate import MAX_INDEX
 
@@ -161,7 +163,7 @@ class Corpus:
         counts, weights = self.blocks.total(_sample_rows, stride, rng.integers(2**32))
         if not sum(map(len, weights)):  # many small blocks can all be passed over
             return self.sample(2 * max_rows, 2 * max_nonzeros, rng)
-        return Block(sparse.vstack(counts, format="csr"), np.concatenate(weights))
+        return Block(stack_rows(counts, self.thread_map), np.concatenate(weights))
 
 
 def block_generator(block: Block, seed: int) -> np.random.Generator:
@@ -206,9 +208,10 @@ def corpus_in_memory(
     """Prepare tidy counts and their weights for a fit."""
     if not weights.all():
         counts, weights = counts[weights > 0], weights[weights > 0]
-    source = _InMemory(Block(counts, as_documents(weights)), thread_map)
-    columns = used_columns(counts), counts.shape[1]
-    return prepare(source, *columns, aperture, rng, thread_map)
+    require_words(vocabulary := used_columns(counts, thread_map))
+    rows = _canonical(Block(counts, as_documents(weights)), vocabulary, thread_map)
+    source = _InMemory(Lanes.split(rows, thread_map))
+    return _prepare(source, vocabulary, counts.shape[1], aperture, rng, thread_map)
 
 
 class Source(Blocks, Protocol):
@@ -225,22 +228,26 @@ class Source(Blocks, Protocol):
 
 @dataclass
 class _InMemory:
-    """The `Source` of one block."""
+    """The `Source` in memory. A `map` sees all rows at once, so equal ones merge."""
 
-    block: Block
-    thread_map: ThreadMap
+    lanes: Lanes
 
     def map(self, function: Callable[..., Block], *arguments: Any) -> "_InMemory":
-        return _InMemory(function(self.block, *arguments), self.thread_map)
+        blocks, thread_map = self.lanes.blocks, self.lanes.thread_map
+        counts = stack_rows([block.counts for block in blocks], thread_map)
+        whole = Block(counts, np.concatenate([block.weights for block in blocks]))
+        return _InMemory(Lanes.split(function(whole, *arguments), thread_map))
 
     def total(self, function: Callable[..., tuple], *arguments: Any) -> tuple:
-        return function(self.block, *arguments)
+        return self.lanes.total(function, *arguments)
 
     def each(self, function: Callable[..., Block], parts: list) -> "_InMemory":
-        return self.map(function, *parts)
+        pairs = list(zip(self.lanes.blocks, parts, strict=True))
+        blocks = self.lanes.thread_map(lambda pair: function(*pair), pairs)
+        return _InMemory(replace(self.lanes, blocks=blocks))
 
     def ready(self) -> Blocks:
-        return Lanes.split(self.block, self.thread_map)
+        return self.lanes
 
 
 def prepare(
@@ -253,18 +260,31 @@ def prepare(
 ) -> Corpus:
     """Make a corpus of blocks over `n_features` columns, of which some are used."""
     require_words(vocabulary)
-    seed = int(rng.integers(2**32))
     source = source.map(_canonical, vocabulary)
+    return _prepare(source, vocabulary, n_features, aperture, rng, thread_map)
+
+
+def _prepare(
+    source: Source,
+    vocabulary: np.ndarray,
+    n_features: int,
+    aperture: int | None,
+    rng: np.random.Generator,
+    thread_map: ThreadMap,
+) -> Corpus:
+    """Make a corpus of canonical blocks."""
+    seed = int(rng.integers(2**32))
     census = Census.of(source)
     if (scale := find_scale(source, census)) != 1:
         source = source.map(_divide, scale)
     source, phrases = shorten(source, census.n_rows, census.n_nonzeros)
 
     def finish(rows: Source, evidence: Evidence) -> Corpus:
-        blocks = rows.map(_take_snapshots, aperture, seed).ready()
-        return summarise(blocks, vocabulary, n_features, thread_map, evidence)
+        if aperture is not None:
+            rows = rows.map(_take_snapshots, aperture, seed)
+        return summarise(rows.ready(), vocabulary, n_features, thread_map, evidence)
 
-    weights, account, cuts = _account(source, census)
+    weights, account, cuts = _account(source, census, thread_map)
     if np.array_equal(weights, account.draws):
         return finish(source, Evidence(scale, phrases))
 
@@ -278,9 +298,15 @@ def prepare(
     return finish(source, Evidence(scale, phrases, effect, account.trimmed, view))
 
 
-def _canonical(block: Block, vocabulary: np.ndarray) -> Block:
-    counts = round_fractions(keep_columns(block.counts, vocabulary))
-    return Block(*canonical_rows(counts, block.weights))
+def _canonical(
+    block: Block, vocabulary: np.ndarray, thread_map: ThreadMap = serial_map
+) -> Block:
+    counts = block.counts
+    runs = [slice_rows(counts, run) for run in quick_runs(counts)]
+    new = thread_map(lambda run: round_fractions(keep_columns(run, vocabulary)), runs)
+    if any(map(is_not, new, runs)):
+        counts = stack_rows(new, thread_map)
+    return Block(*canonical_rows(counts, block.weights, thread_map))
 
 
 def _in_units(block: Block, unit: float) -> Block:
@@ -296,14 +322,16 @@ def _divide(block: Block, scale: float) -> Block:
     return Block(*canonical_rows(counts, block.weights))
 
 
-def _account(source: Source, census: Census) -> tuple[np.ndarray, Account, np.ndarray]:
+def _account(
+    source: Source, census: Census, thread_map: ThreadMap
+) -> tuple[np.ndarray, Account, np.ndarray]:
     """Return all rows' weights and account, and where each block's rows end."""
     if census.n_rows <= _MAX_COMPARED:
         (sketches,) = source.total(_sketch, census)
         sizes = [len(sketch.weights) for sketch in sketches]
         whole = Sketch(*map(np.concatenate, zip(*sketches, strict=True)))
         del sketches
-        return whole.weights, take_account(whole), np.cumsum(sizes)[:-1]
+        return whole.weights, take_account(whole, thread_map), np.cumsum(sizes)[:-1]
     return np.ones(0), Account(np.ones(0), np.ones(0), False), np.ones(0)
 
 
@@ -317,7 +345,7 @@ def _reweigh(block: Block, weights: np.ndarray) -> Block:
     return Block(block.counts[weights > 0], weights[weights > 0])
 
 
-def _take_snapshots(block: Block, aperture: int | None, seed: int) -> Block:
+def _take_snapshots(block: Block, aperture: int, seed: int) -> Block:
     rng = block_generator(block, seed)
     return Block(*thin(block.counts, block.weights, aperture, rng))
 
@@ -360,7 +388,8 @@ def summarise(
     median = _LENGTH_BINS[np.searchsorted(histogram.cumsum(), histogram.sum() / 2)]
     typical_total = histogram @ np.minimum(_LENGTH_BINS, _MEDIAN_LENGTHS * median)
     limit = max(_MEDIAN_LENGTHS * median, _SHARE_OF_CORPUS * typical_total)
-    blocks = blocks.map(_limit_influence, limit)
+    if histogram[limit < _LENGTH_BINS].any():
+        blocks = blocks.map(_limit_influence, limit)
     word_counts, *sizes, word_sizes = blocks.total(_survey)
     n_documents, n_pairs, n_rows, n_nonzeros = sizes
     if (word_size := word_sizes / n_nonzeros) < _SMALLEST_WORD:

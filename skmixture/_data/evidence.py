@@ -14,8 +14,9 @@ from scipy.sparse.csgraph import connected_components
 from scipy.special import gammaln
 
 from skmixture._core.jit import kernel
+from skmixture._core.threads import ThreadMap, serial_map
 from skmixture._data.passes import Block, Blocks
-from skmixture._data.rows import row_hashes
+from skmixture._data.rows import first_of_each, row_hashes
 
 _WITNESSES = 20  # values that must be multiples of a unit for it to be no accident
 _LIFT = 3.0  # how much likelier a word may be, given the other words of its row
@@ -24,6 +25,7 @@ _CHANCE_MARGIN = 100  # on the copies expected, which are only a rough estimate
 _N_HASHES, _NEAR = 32, 22  # near copies agree in so many: a Jaccard index of about 0.7
 _MULTIPLIERS = np.random.default_rng(0).integers(2**32, size=_N_HASHES, dtype="u4") | 1
 _GREATEST_PART = 0.02  # of a corpus: more is no family of copies, and no one's due
+_WORTH_THREADS = 15_000  # rows to sort
 _FEW = 10  # documents, which are allowed in place of that part
 
 
@@ -71,8 +73,9 @@ def find_scale(blocks: Blocks, census: Census) -> float:
 def _count_remainders(block: Block, unit: float) -> tuple:
     """Count values off the unit, fractions, and equal neighbours; total the words."""
     counts, values = block.counts, block.counts.data
-    multiples = values / unit
-    if not (off_unit := np.count_nonzero(abs(multiples - np.rint(multiples)) > 1e-3)):
+    multiples = values if unit == 1 else values / unit
+    off = multiples[multiples != np.rint(multiples)]
+    if not (off_unit := np.count_nonzero(abs(off - np.rint(off)) > 1e-3)):
         return 0, 0, 0, np.zeros(counts.shape[1])
     return (
         off_unit,
@@ -134,7 +137,8 @@ def _sketch_rows(rows: tuple, tables: tuple, out: tuple) -> None:
             key = (key ^ (key >> np.uint64(32))) * np.uint64(0x94D049BB133111EB)
             short = np.uint32(key >> np.uint64(32))
             for place in range(len(least)):
-                least[place] = min(least[place], np.uint32(short * multipliers[place]))
+                new = np.uint32(short * multipliers[place])
+                least[place] = new if new < least[place] else least[place]
         log_rates[row], lengths[row] = log_rate, length
         for place in range(len(least)):
             signatures[row, place] = np.uint8(least[place] >> 8)
@@ -153,19 +157,22 @@ class Account(NamedTuple):
     trimmed: bool
 
 
-def take_account(sketch: Sketch) -> Account:
+def take_account(sketch: Sketch, thread_map: ThreadMap) -> Account:
     """Count the independent documents of rows, of which some may be equal."""
-    _, firsts, labels = np.unique(sketch.hashes, return_index=True, return_inverse=True)
-    weights = np.bincount(labels, sketch.weights)
-    chances = np.exp(sketch.log_chances[firsts], dtype=float)
+    order = np.argsort(sketch.hashes, kind="stable")
+    starts = first_of_each(sketch.hashes[order])
+    firsts, weights = order[starts], np.add.reduceat(sketch.weights[order], starts)
+    chances = np.exp(sketch.log_chances[firsts].astype(float))
     improbable = np.flatnonzero(chances * len(weights) < _IMPROBABLE)
     draws = _draws_in_copies(weights, chances, weights[improbable])
-    draws[
-        improbable[_near_copies(sketch.signatures[firsts[improbable]], len(draws))]
-    ] = 0
-    trimmed, by_row = _trim(weights, draws), np.zeros((2, len(labels)))
-    by_row[:, firsts] = draws, trimmed * (draws.sum() / trimmed.sum())
-    return Account(by_row[0], by_row[1], trimmed is not weights)
+    signatures = sketch.signatures.take(firsts[improbable], axis=0)
+    draws[improbable[_near_copies(signatures, len(draws), thread_map)]] = 0
+    trimmed, account = _trim(weights, draws), np.zeros((2, len(order)))
+    account[0][firsts], account[1][firsts] = (
+        draws,
+        trimmed * (draws.sum() / trimmed.sum()),
+    )
+    return Account(account[0], account[1], trimmed is not weights)
 
 
 def _draws_in_copies(
@@ -177,28 +184,41 @@ def _draws_in_copies(
     rows are copied. A weight under 1 is that part of a document.
     """
     rate = max(np.count_nonzero(witnesses >= 2) / (len(witnesses) + _FEW), _IMPROBABLE)
-    fold = np.exp(np.log(np.maximum(witnesses, 1)).sum() / (len(witnesses) + _FEW))
-    expected = chances * weights.sum() / fold
-    draws = np.clip(np.rint(weights / fold), 1, np.ceil(2 + _CHANCE_MARGIN * expected))
-    return np.minimum(weights, np.where(expected > rate, draws, 1))
+    fold = np.exp(np.log(witnesses[witnesses > 1]).sum() / (len(witnesses) + _FEW))
+    draws, copied = weights.copy(), np.flatnonzero(weights > 1)
+    expected, copies = chances[copied] * weights.sum() / fold, weights[copied]
+    found = np.clip(np.rint(copies / fold), 1, np.ceil(2 + _CHANCE_MARGIN * expected))
+    draws[copied] = np.minimum(copies, np.where(expected > rate, found, 1))
+    return draws
 
 
-def _near_copies(signatures: np.ndarray, n_rows: int) -> np.ndarray:
-    """Mark the rows that are near copies of an earlier one, by banded MinHash."""
-    size = len(signatures)
-    bands = signatures.view(np.uint32).T.astype(np.uint64, order="C") << np.uint64(32)
-    bands = np.sort(bands | np.arange(size, dtype=np.uint64))
-    band, place = np.nonzero(np.diff(bands >> np.uint64(32)) == 0)
-    first, second = (bands[band, place + side].astype(np.uint32) for side in (0, 1))
-    near = (signatures[first] == signatures[second]).sum(axis=1) >= _NEAR
-    if not near.any():
-        return np.zeros(size, bool)
-    links = sparse.coo_array((near[near], (first[near], second[near])), (size, size))
+def _near_copies(
+    signatures: np.ndarray, n_rows: int, thread_map: ThreadMap
+) -> np.ndarray:
+    """List the rows that are near copies of an earlier one, by banded MinHash."""
+    size, bands = len(signatures), signatures.view(np.uint32)
+    rows, half = np.arange(size, dtype=np.uint64), np.uint64(32)
+
+    def link(band: int) -> np.ndarray:
+        keys = np.sort(bands[:, band].astype(np.uint64) << half | rows)
+        places = np.flatnonzero((keys[1:] ^ keys[:-1]) >> half == 0)
+        pairs = keys[np.add.outer([0, 1], places)].astype(np.uint32)
+        first, second = signatures.take(pairs, axis=0)
+        return pairs[:, (first == second).sum(axis=1) >= _NEAR]
+
+    each = thread_map if size > _WORTH_THREADS else serial_map
+    linked, ends = np.unique(
+        np.hstack(each(link, range(bands.shape[1]))), return_inverse=True
+    )
+    if not len(linked):
+        return linked
+    ends = ends.reshape(2, -1)
+    links = sparse.coo_array((np.ones(ends.shape[1]), ends), (len(linked),) * 2)
     families = connected_components(links, directed=False)[1]
     # A large family is a kind of document, as lines made from one template are.
     copies = np.bincount(families)[families] <= max(_GREATEST_PART * n_rows, _FEW / 2)
     copies[np.unique(families, return_index=True)[1]] = False
-    return copies
+    return linked[copies]
 
 
 def _trim(weights: np.ndarray, draws: np.ndarray) -> np.ndarray:

@@ -5,8 +5,10 @@ from typing import NamedTuple, TypeVar, cast
 import numpy as np
 from scipy import sparse
 
+from skmixture._core.threads import serial_map
 from skmixture._data.passes import Block, Blocks
-from skmixture._data.rows import canonical_rows, row_hashes
+from skmixture._data.rows import canonical_rows, keep_columns, row_hashes
+from skmixture._data.runs import slice_rows, stack_rows, with_values
 
 Rows = TypeVar("Rows", bound=Blocks)
 _SAMPLE_ROWS, _SAMPLE_NONZEROS = 1000, 100_000
@@ -30,7 +32,7 @@ def _find_phrases(blocks: Blocks, n_rows: int, n_nonzeros: int) -> list[np.ndarr
     (samples,) = blocks.total(_first_rows, part)
     sample = samples[0]
     if len(samples) > 1:  # copies in other blocks would make any row look like a phrase
-        sample = sparse.vstack(samples, format="csr")
+        sample = stack_rows(samples, serial_map)
         sample, _ = canonical_rows(sample, np.ones(sample.shape[0]))
     rows_with = np.bincount(sample.indices[sample.data <= 1], minlength=sample.shape[1])
     words = np.flatnonzero(rows_with >= max(_MIN_ROWS, _MIN_PART * sample.shape[0]))
@@ -39,21 +41,21 @@ def _find_phrases(blocks: Blocks, n_rows: int, n_nonzeros: int) -> list[np.ndarr
     words = np.sort(
         words[np.argsort(-rows_with[words], kind="stable")[:_MAX_CANDIDATES]]
     )
-    values = sample[:, words].astype(np.float32).toarray()
-    present = np.sign(values)
+    values = keep_columns(sample, words)
+    present = with_values(values, np.ones(values.nnz, np.float32)).toarray()
     together = present.T @ present
     totals = together.diagonal()
     # A word of the phrase comes with the seed, and seldom without it.
     implied = together >= _NEARLY_ALL * totals[:, None]
-    implied &= totals - together <= _ELSEWHERE * (len(values) - totals[:, None])
-    phrases, covered = [], np.zeros(len(values), bool)
+    implied &= totals - together <= _ELSEWHERE * (len(present) - totals[:, None])
+    phrases, covered = [], np.zeros(len(present), bool)
     while (sizes := implied.sum(axis=1)).max() >= _MIN_WORDS:
         seed = (sizes * (sizes >= _MIN_WORDS) * totals).argmax()
         members = np.flatnonzero(implied[seed])
         implied[members], implied[:, members] = False, False
         implied[seed] = False
         holders = present[:, members].all(axis=1)
-        found = values[holders][:, members]
+        found = values[holders][:, members].toarray()
         ties = found <= 1.1 * np.minimum(found.min(axis=1, keepdims=True), 1)
         if holders.sum() >= _NEARLY_ALL * totals[seed] and ties.mean() >= _ONCE:
             phrases.append(words[members])
@@ -64,7 +66,8 @@ def _find_phrases(blocks: Blocks, n_rows: int, n_nonzeros: int) -> list[np.ndarr
 
 def _first_rows(block: Block, part: float) -> tuple[list]:
     # Rows are in hash order, which is as good as shuffled.
-    return ([block.counts[: int(np.ceil(part * len(block.weights)))]],)
+    size = int(np.ceil(min(part, 1) * len(block.weights)))
+    return ([slice_rows(block.counts, slice(0, size)).copy()],)  # a view would hold all
 
 
 def _excess(block: Block, words: np.ndarray) -> sparse.csr_array:

@@ -1,10 +1,14 @@
 """Products of count rows with dense tables."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import sparse
 
 from skmixture._core.jit import kernel
 from skmixture._core.simd import WIDTH, load, padded_zeros, spread, store
+from skmixture._core.threads import ThreadMap
+from skmixture._data.passes import ranges
 from skmixture._data.rows import row_sums
 
 
@@ -20,6 +24,22 @@ def log_likelihoods(
         factors = (proportions[rows[part]], word_topic[counts.indices[part]])
         chances[part] = np.einsum("ij,ij->i", *factors)
     return row_sums(counts, counts.data * np.log(chances))
+
+
+def word_table(
+    function: Callable[[np.ndarray], np.ndarray],
+    words: np.ndarray,
+    n_columns: int,
+    thread_map: ThreadMap,
+) -> np.ndarray:
+    """Return `function(words)`, which has a row for each, by ranges on threads."""
+    table = np.empty((len(words), n_columns))
+
+    def fill(some: slice) -> None:
+        table[some] = function(words[some])
+
+    thread_map(fill, ranges(table))
+    return table
 
 
 def project(counts: sparse.csr_array, table: np.ndarray) -> np.ndarray:

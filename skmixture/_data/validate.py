@@ -8,12 +8,20 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
-from sklearn.utils import check_array, check_random_state, check_scalar
+from sklearn.utils import (
+    assert_all_finite,
+    check_array,
+    check_random_state,
+    check_scalar,
+)
 from sklearn.utils.validation import validate_data
+
+from skmixture._core.threads import ThreadMap, serial_map
+from skmixture._data.runs import as_rows, blank_rows, entries, quick_runs, slice_rows
 
 MAX_COUNT = 1e15  # float64 holds every whole number up to here
 MAX_INDEX = np.iinfo(np.int32).max
-_ACCEPTED = {"accept_sparse": ["csr", "csc", "coo"], "dtype": "numeric"}
+_ACCEPTED = {"accept_sparse": ["csr", "csc", "coo"], "ensure_all_finite": False}
 
 
 def is_dask_array(X: Any) -> bool:
@@ -23,62 +31,84 @@ def is_dask_array(X: Any) -> bool:
 
 
 def check_counts(
-    X: Any, estimator: BaseEstimator | None = None, *, reset: bool = False
+    X: Any, estimator: BaseEstimator | None = None, thread_map: ThreadMap = serial_map
 ) -> sparse.csr_array:
     """Return a tidy copy of X: float64 CSR, sorted int32 indices, no zeros.
 
-    With an estimator, also check X against its fitted features, or `reset` them.
+    With an estimator, also check X against its fitted features.
     """
     if is_dask_array(X):
         raise ValueError(
             "This call does not take a Dask array. Pass the part that fits in memory, "
             "with its compute method."
         )
-    if estimator is None:
+    plain = _is_numeric_csr(X)  # check_array would take longer than a row's inference
+    if estimator is not None:
+        X = validate_data(
+            estimator, X, reset=False, skip_check_array=plain, **_ACCEPTED
+        )
+    elif not plain:
         X = check_array(X, input_name="X", **_ACCEPTED)
-    else:
-        X = validate_data(estimator, X, reset=reset, **_ACCEPTED)
-    counts = _tidy(X)
-    if counts.nnz and (lowest := counts.data.min()) < 0:
-        name = "X" if estimator is None else type(estimator).__name__
+    X = _as_csr(X)
+    counts = blank_rows(X.indptr, X.shape[1])
+
+    def copy(run: slice) -> bool:
+        rows, places = slice_rows(counts, run), entries(X, run)
+        rows.data[:], rows.indices[:] = X.data[places], X.indices[places]
+        return not rows.nnz or _sort_and_check(rows)
+
+    if not all(thread_map(copy, quick_runs(counts))):
+        counts.sum_duplicates()
+        counts.eliminate_zeros()
+        _check_range(
+            counts.data, "X" if estimator is None else type(estimator).__name__
+        )
+    return counts
+
+
+def _is_numeric_csr(X: Any) -> bool:
+    is_csr = sparse.issparse(X) and X.format == "csr"
+    return is_csr and X.ndim == 2 and all(X.shape) and X.dtype.kind in "biuf"
+
+
+def _as_csr(X: Any) -> sparse.csr_array:
+    if not sparse.issparse(X):
+        present = X != 0
+        columns = np.flatnonzero(present) % X.shape[1]
+        starts = np.append(0, np.count_nonzero(present, axis=1).cumsum())
+        X = as_rows(X[present], columns, starts, X.shape[1])
+    elif X.format == "coo":  # cast first: duplicates could overflow a small dtype
+        X = sparse.coo_array((X.data.astype(np.float64), X.coords), X.shape)
+    if max(X.nnz, *X.shape) > MAX_INDEX:
+        raise ValueError(
+            f"X has shape {X.shape} and {X.nnz} nonzeros; the limit for each is "
+            f"{MAX_INDEX}. Pass a large corpus as a Dask array of row blocks."
+        )
+    return X.tocsr()
+
+
+def _sort_and_check(rows: sparse.csr_array) -> bool:
+    """Sort each row in place, and tell whether nothing is left to mend or refuse."""
+    # Kernels do not check bounds, and scipy builds such matrices without complaint.
+    if rows.indices.view(np.uint32).max() >= rows.shape[1]:
+        raise ValueError(f"X has a column index outside its {rows.shape[1]} columns.")
+    rows.sort_indices()
+    in_range = rows.data.min() > 0 and rows.data.max() <= MAX_COUNT
+    return in_range and rows.has_canonical_format
+
+
+def _check_range(values: np.ndarray, name: str) -> None:
+    assert_all_finite(values, input_name="X")
+    if (lowest := values.min(initial=0)) < 0:
         raise ValueError(
             f"Negative values in data passed to {name}, such as {lowest:g}. Pass "
             "counts, not coordinates: the mixture estimators have L1SphericalBasis "
             "built in. Give a HashingVectorizer alternate_sign=False."
         )
-    if counts.nnz and not (highest := counts.data.max()) <= MAX_COUNT:
+    if (highest := values.max(initial=0)) > MAX_COUNT:
         raise ValueError(
             f"X holds {highest:g}, but counts must be finite and at most {MAX_COUNT:g}."
         )
-    return counts
-
-
-def _tidy(X: Any) -> sparse.csr_array:
-    if not sparse.issparse(X):
-        present = X != 0
-        values = X[present]
-        columns = np.flatnonzero(present) % X.shape[1]
-        starts = np.append(0, np.count_nonzero(present, axis=1).cumsum())
-    else:
-        if X.format == "coo":  # cast first: duplicates could overflow a small dtype
-            X = sparse.coo_array((X.data.astype(np.float64), X.coords), X.shape)
-        X = X.tocsr()
-        values, columns, starts = X.data, X.indices, X.indptr
-    if max(len(values), *X.shape) > MAX_INDEX:
-        raise ValueError(
-            f"X has shape {X.shape} and {len(values)} nonzeros; the limit for each is "
-            f"{MAX_INDEX}. Pass a large corpus as a Dask array of row blocks."
-        )
-    counts = sparse.csr_array(
-        (values.astype(np.float64), columns.astype(np.int32), starts.astype(np.int32)),
-        shape=X.shape,
-    )
-    # Kernels do not check bounds, and scipy builds such matrices without complaint.
-    if counts.nnz and counts.indices.view(np.uint32).max() >= X.shape[1]:
-        raise ValueError(f"X has a column index outside its {X.shape[1]} columns.")
-    counts.sum_duplicates()
-    counts.eliminate_zeros()
-    return counts
 
 
 def check_weights(sample_weight: Any, n_samples: int) -> np.ndarray:

@@ -9,15 +9,16 @@ from scipy import sparse
 from scipy.special import digamma
 
 from skmixture._basis.model import Basis
-from skmixture._core.emission import KnownRows, Multinomials
+from skmixture._core.emission import Multinomials
 from skmixture._core.online import History
 from skmixture._core.persist import Value
+from skmixture._core.simd import padded
 from skmixture._core.threads import ThreadMap
 from skmixture._data.draw import draw_documents
-from skmixture._data.rows import round_fractions, row_sums
-from skmixture._data.runs import map_rows
+from skmixture._data.rows import keep_columns, needed_words, round_fractions, row_sums
+from skmixture._data.runs import map_rows, with_values
 from skmixture._mixing.dirichlets import INFERENCE, DirichletMixture
-from skmixture._mixing.kernel import Rows, Words, weigh
+from skmixture._mixing.kernel import Evidence, Rows, Words, weigh
 from skmixture._mixing.measure import MixingMeasure
 from skmixture._topics.keywords import Keywords, anchor
 from skmixture._topics.sweep import Documents, Sweeps, sweep
@@ -180,52 +181,62 @@ class TopicModel(Value):
         self, counts: sparse.csr_array, thread_map: ThreadMap, normalize: bool = True
     ) -> np.ndarray:
         """Return each row's posterior mean proportions, or those times its weight."""
-        known = self.emission.tabulate(counts)
-        lengths = row_sums(known.counts)
-        if self.keywords is not None:
-            known = self.emission.tabulate(self.keywords.emphasise(counts))
-        if self.word_size != 1:
-            known = known._replace(
-                counts=round_fractions(known.counts) / self.word_size
-            )
-        means = self._infer(known, thread_map, scored=False)
-        means[lengths == 0] = self.mean
-        if not normalize:
-            means *= (lengths + self.prior.precisions[0])[:, None]
-        return self.emission.in_slots(means)
+        columns, words = self._words_of(counts)
+
+        def infer(rows: sparse.csr_array) -> np.ndarray:
+            known = keep_columns(rows, columns)
+            lengths = row_sums(known)
+            if self.keywords is not None:
+                known = keep_columns(self.keywords.emphasise(rows), columns)
+            if self.word_size != 1:
+                known = with_values(known, round_fractions(known).data / self.word_size)
+            documents, found = self._infer(known, words, scored=False)
+            means = documents.posterior_means(found, row_sums(known))
+            means[lengths == 0] = self.mean
+            if not normalize:
+                means *= (lengths + self.prior.precisions[0])[:, None]
+            return self.emission.in_slots(means)
+
+        return map_rows(infer, counts, thread_map, 4 * len(self.mean))
 
     def log_probability(
         self, counts: sparse.csr_array, thread_map: ThreadMap
     ) -> np.ndarray:
         """Estimate the log-probability of each row's words, in one fixed order."""
-        known = self.emission.tabulate(counts)
-        return known.log_unseen + self._infer(known, thread_map, scored=True)
+        columns, words = self._words_of(counts)
 
-    def _infer(
-        self, known: KnownRows, thread_map: ThreadMap, *, scored: bool
-    ) -> np.ndarray:
-        """Return the rows' log-evidence if `scored`, and else their posterior means."""
-        words, components = Words.fixed(known.word_table), self.prior.components
-        settled = max(_ROUGH, self.tolerance * len(self.mean))
-        sweeps, effort = (
-            Sweeps(int(self.max_sweeps), 0.6, 1.0, settled),
-            INFERENCE._replace(scored=scored),
+        def score(rows: sparse.csr_array) -> np.ndarray:
+            known = keep_columns(rows, columns)
+            _, found = self._infer(known, words, scored=True)
+            return self.emission.log_unseen(rows, known) + found.log_evidence
+
+        return map_rows(score, counts, thread_map, 4 * len(self.mean))
+
+    def _words_of(self, counts: sparse.csr_array) -> tuple[np.ndarray, Words]:
+        """Return the columns of X that inference needs, and their table."""
+        emission = self.emission
+        words = needed_words(counts, emission.vocabulary)
+        table = padded(emission.counts.take(words, axis=0), np.float32)
+        return emission.vocabulary[words], Words.of(
+            table, emission.norms, emission.prior, 0
         )
 
-        def infer(counts: sparse.csr_array) -> np.ndarray:
-            rows = Rows.of(counts, None)
-            documents = Documents.blank(counts.shape[0], self.prior.alphas[0])
-            sweep(rows, words, documents, sweeps)
-            found = weigh(
-                rows, words, components, documents.latest, documents.alphas, effort
-            )
-            return (
-                found.log_evidence
-                if scored
-                else documents.posterior_means(found, row_sums(counts))
-            )
-
-        return map_rows(infer, known.counts, thread_map, 4 * len(self.mean))
+    def _infer(
+        self, known: sparse.csr_array, words: Words, *, scored: bool
+    ) -> tuple[Documents, Evidence]:
+        """Sweep rows over the columns of `words`, and weigh the kinds for each."""
+        rows, effort = Rows.of(known, None), INFERENCE._replace(scored=scored)
+        documents = Documents.blank(known.shape[0], self.prior.alphas[0])
+        settled = max(_ROUGH, self.tolerance * len(self.mean))
+        sweep(rows, words, documents, Sweeps(int(self.max_sweeps), 0.6, 1.0, settled))
+        return documents, weigh(
+            rows,
+            words,
+            self.prior.components,
+            documents.latest,
+            documents.alphas,
+            effort,
+        )
 
     def sample(
         self, lengths: np.ndarray, rng: np.random.Generator

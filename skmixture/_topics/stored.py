@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.special import expit, gammaln, logsumexp, rel_entr, softmax, xlog1py
 
 from skmixture._core.threads import ThreadMap
-from skmixture._data.rows import narrow_rows, row_sums
+from skmixture._data.rows import keep_columns, narrow_rows, row_sums
 from skmixture._data.runs import map_rows
 from skmixture._mixing.kernel import Rows, Words
 from skmixture._mixing.measure import onto_simplex
@@ -39,7 +39,7 @@ class AtomsAndBackground(TopicModel):
         self, counts: sparse.csr_array, thread_map: ThreadMap, normalize: bool = True
     ) -> np.ndarray:
         means = self._posteriors(counts / self.word_size, thread_map)[:, 1:]
-        lengths = row_sums(self.emission.tabulate(counts).counts)
+        lengths = row_sums(keep_columns(counts, self.emission.vocabulary))
         return (
             means if normalize else means * (lengths + self.background.sum())[:, None]
         )
@@ -47,8 +47,9 @@ class AtomsAndBackground(TopicModel):
     def log_probability(
         self, counts: sparse.csr_array, thread_map: ThreadMap
     ) -> np.ndarray:
+        known = keep_columns(counts, self.emission.vocabulary)
         return (
-            self.emission.tabulate(counts).log_unseen
+            self.emission.log_unseen(counts, known)
             + self._posteriors(counts, thread_map)[:, 0]
         )
 
