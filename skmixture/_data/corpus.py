@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Protocol, Self
 import numpy as np
 from scipy import sparse
 
+from skmixture._core.jit import kernel
 from skmixture._core.threads import ThreadMap, serial_map
 from skmixture._data.evidence import (
     Account,
@@ -25,7 +26,7 @@ from skmixture._data.rows import (
     as_documents,
     canonical_rows,
     keep_columns,
-    pair_counts,
+    pairs_of,
     round_fractions,
     row_sums,
     used_columns,
@@ -327,7 +328,7 @@ def _account(
 ) -> tuple[np.ndarray, Account, np.ndarray]:
     """Return all rows' weights and account, and where each block's rows end."""
     if census.n_rows <= _MAX_COMPARED:
-        (sketches,) = source.total(_sketch, census)
+        (sketches,) = source.total(_sketch, census.log_rates)
         sizes = [len(sketch.weights) for sketch in sketches]
         whole = Sketch(*map(np.concatenate, zip(*sketches, strict=True)))
         del sketches
@@ -335,8 +336,8 @@ def _account(
     return np.ones(0), Account(np.ones(0), np.ones(0), False), np.ones(0)
 
 
-def _sketch(block: Block, census: Census) -> tuple[list[Sketch]]:
-    return ([Sketch.of(block, census)],)
+def _sketch(block: Block, rates: np.ndarray) -> tuple[list[Sketch]]:
+    return ([Sketch.of(block, rates)],)
 
 
 def _reweigh(block: Block, weights: np.ndarray) -> Block:
@@ -425,11 +426,35 @@ def _limit_influence(block: Block, limit: float) -> Block:
 
 def _survey(block: Block) -> tuple:
     counts, weights = block.counts, block.weights
+    word_counts, rows = np.zeros(counts.shape[1]), np.empty((3, len(weights)))
+    _total_rows(counts.indptr, counts.indices, counts.data, weights, word_counts, rows)
+    lengths, selves, sizes = rows
+    n_pairs = (weights * pairs_of(lengths, selves)).sum()
     return (
-        counts.T @ weights,
+        word_counts,
         weights.sum(),
-        (weights * pair_counts(counts)).sum(),
+        n_pairs,
         len(weights),
         int(counts.nnz),
-        np.minimum(counts.data, 1).sum(),
+        sizes.sum(),
     )
+
+
+@kernel
+def _total_rows(
+    starts: np.ndarray,
+    words: np.ndarray,
+    values: np.ndarray,
+    weights: np.ndarray,
+    word_counts: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Add up the words; give each row's length, self-pairs and sizes of words."""
+    for row in range(len(weights)):
+        length = selves = sizes = 0.0
+        for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            value = values[entry]
+            size = value if value < 1.0 else 1.0
+            word_counts[np.uint64(words[entry])] += weights[row] * value
+            length, selves, sizes = length + value, selves + value * size, sizes + size
+        out[0, row], out[1, row], out[2, row] = length, selves, sizes

@@ -43,6 +43,11 @@ class Census(NamedTuple):
         rows_with, n_rows, n_nonzeros, ends = blocks.total(_census)
         return cls(rows_with, n_rows, n_nonzeros, min(ends), max(ends))
 
+    @property
+    def log_rates(self) -> np.ndarray:
+        """Of each word in a row, at most, given the row's other words."""
+        return np.log(_LIFT * np.maximum(self.rows_with, 1) / self.n_rows)
+
 
 def _census(block: Block) -> tuple:
     counts = block.counts
@@ -98,9 +103,8 @@ class Sketch(NamedTuple):
     signatures: np.ndarray
 
     @classmethod
-    def of(cls, block: Block, census: Census) -> Self:
+    def of(cls, block: Block, rates: np.ndarray) -> Self:
         counts, sizes = block.counts, np.diff(block.counts.indptr)
-        rates = np.log(_LIFT * np.maximum(census.rows_with, 1) / census.n_rows)
         log_rates, lengths = np.empty(len(sizes)), np.empty(len(sizes))
         signatures = np.empty((len(sizes), _N_HASHES), np.uint8)
         _sketch_rows(

@@ -35,8 +35,13 @@ def pair_counts(counts: sparse.csr_array) -> np.ndarray:
 
     A fractional count x < 1 is one word of size x, which cannot pair with itself.
     """
-    lengths = row_sums(counts)
-    pairs = lengths**2 - row_sums(counts, counts.data * np.minimum(counts.data, 1))
+    selves = row_sums(counts, counts.data * np.minimum(counts.data, 1))
+    return pairs_of(row_sums(counts), selves)
+
+
+def pairs_of(lengths: np.ndarray, selves: np.ndarray) -> np.ndarray:
+    """Count rows' ordered pairs, given those of a word with itself."""
+    pairs = lengths**2 - selves
     return np.where(pairs > 1e-9 * lengths**2, pairs, 0)
 
 

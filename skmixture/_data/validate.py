@@ -42,13 +42,11 @@ def check_counts(
             "This call does not take a Dask array. Pass the part that fits in memory, "
             "with its compute method."
         )
-    plain = _is_numeric_csr(X)  # check_array would take longer than a row's inference
-    if estimator is not None:
-        X = validate_data(
-            estimator, X, reset=False, skip_check_array=plain, **_ACCEPTED
-        )
-    elif not plain:
-        X = check_array(X, input_name="X", **_ACCEPTED)
+    if not _is_plain(X, estimator):  # these checks take as long as a row's inference
+        if estimator is None:
+            X = check_array(X, input_name="X", **_ACCEPTED)
+        else:
+            X = validate_data(estimator, X, reset=False, **_ACCEPTED)
     X = _as_csr(X)
     counts = blank_rows(X.indptr, X.shape[1])
 
@@ -66,9 +64,17 @@ def check_counts(
     return counts
 
 
-def _is_numeric_csr(X: Any) -> bool:
-    is_csr = sparse.issparse(X) and X.format == "csr"
-    return is_csr and X.ndim == 2 and all(X.shape) and X.dtype.kind in "biuf"
+def _is_plain(X: Any, estimator: BaseEstimator | None) -> bool:
+    """Tell whether scikit-learn's checks would let X pass as it is, in silence."""
+    if not (type(X) is np.ndarray or (sparse.issparse(X) and X.format == "csr")):
+        return False
+    return (
+        X.ndim == 2
+        and all(X.shape)
+        and X.dtype.kind in "biuf"
+        and X.shape[1] == getattr(estimator, "n_features_in_", X.shape[1])
+        and not hasattr(estimator, "feature_names_in_")
+    )
 
 
 def _as_csr(X: Any) -> sparse.csr_array:
