@@ -5,13 +5,15 @@ import itertools
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.special import logsumexp, softmax
+from scipy.special import gammaln, logsumexp, softmax
 from scipy.stats import dirichlet_multinomial
 from sklearn.datasets import load_digits
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.metrics import adjusted_rand_score
 
 from skmixture import KSpikeMixtureEstimator
+from skmixture._clusters.emission import add_bursts
+from skmixture._data.validate import check_counts
 from skmixture.datasets import load_docstrings, make_spikes
 
 
@@ -54,6 +56,17 @@ def test_posteriors_and_scores_are_scipys():
     assert_allclose(
         model.score_samples(rows), logsumexp(joint(rows), axis=1), atol=0.02
     )
+
+
+def test_bursts_of_any_size_are_the_gamma_functions():
+    rng = np.random.default_rng(0)
+    X = rng.choice([0, 0.5, 1, 2, 2.5, 7, 40, 48, 49, 3000], (30, 60))
+    X[3] = 1
+    table = 10 ** rng.uniform(-12, -1, (60, 5))  # the products would overflow
+    found, priors, counts = np.zeros((30, 5)), 9 * table, np.maximum(X, 1)[:, :, None]
+    add_bursts(check_counts(X), table, 0.1, found)
+    terms = gammaln(priors + counts) - gammaln(priors) - counts * np.log(priors)
+    assert_allclose(found, terms.sum(axis=1), atol=1e-9)
 
 
 def test_scores_of_all_documents_of_a_length_sum_to_one():

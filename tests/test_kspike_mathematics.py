@@ -17,7 +17,8 @@ from skmixture._clusters.counts import (
 )
 from skmixture._clusters.kernel import assign
 from skmixture._clusters.lp import Slice, fit_slices, moment_estimates
-from skmixture._clusters.merge import closest_pairs, join, merger_gains
+from skmixture._clusters.merge import closest_pairs, merger_gains, merging_costs
+from skmixture._core.threads import threads
 from skmixture._data.passes import Block, Lanes
 from skmixture._data.validate import check_counts
 
@@ -109,6 +110,29 @@ def test_merger_gain_is_the_change_in_leave_one_out_likelihood():
     assert gains == pytest.approx([expected])
 
 
+def test_work_on_ranges_of_words_matches_numpy():
+    rng = np.random.default_rng(0)
+    X, labels = rng.poisson(0.05, (300, 9000)), rng.permutation(300) % 40
+    weights, by_word = rng.integers(1, 4, 300).astype(float), rng.random(9000)
+    table = X.T @ (np.eye(40)[labels] * weights[:, None])
+    with threads(2) as thread_map:
+        spikes = Spikes.from_labels(
+            Block(check_counts(X), weights), labels, 1, thread_map
+        )
+        assert len(spikes.by_words(id)) > 2
+        moments, costs = spikes.moments(by_word), merging_costs(spikes)
+        joined = spikes.keep(np.arange(40) != 5, np.array([[2, 38], [7, 39]]))
+    assert_allclose(moments, [table.sum(axis=0), by_word @ (table * (table - 1))])
+    roots, inverses = np.sqrt(table / table.sum(axis=0)), 1 / spikes.sizes
+    expected = (1 - roots.T @ roots) / np.sqrt(np.add.outer(inverses, inverses))
+    assert_allclose(
+        costs[np.triu_indices(40, 1)], expected[np.triu_indices(40, 1)], rtol=1e-4
+    )
+    table[:, [2, 7]] += table[:, [38, 39]]
+    assert_allclose(joined.table, np.delete(table, [5, 38, 39], axis=1))
+    assert_allclose(joined.lengths, joined.table.sum(axis=0))
+
+
 def test_twins_are_paired_and_joined_in_the_earlier_slot():
     rng = np.random.default_rng(0)
     topics = rng.dirichlet(np.full(50, 0.2), 3)[[0, 1, 2, 1, 0, 2]]
@@ -116,7 +140,7 @@ def test_twins_are_paired_and_joined_in_the_earlier_slot():
     spikes = Spikes.from_table(table, np.full(6, 100.0))
     pairs = closest_pairs(spikes)
     assert sorted(pairs.tolist()) == [[0, 4], [1, 3], [2, 5]]
-    joined = join(spikes, pairs, np.ones(6, bool))
+    joined = spikes.keep(np.ones(6, bool), pairs)
     assert joined.slots.tolist() == [0, 1, 2]
     assert_allclose(joined.table, table[:, :3] + table[:, [4, 3, 5]])
 

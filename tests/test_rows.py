@@ -10,7 +10,15 @@ from skmixture._core.simd import load, log, padded, padded_zeros, store
 from skmixture._core.threads import threads
 from skmixture._data.corpus import corpus_in_memory
 from skmixture._data.products import add_to_words, project
-from skmixture._data.rows import canonical_rows, pair_counts
+from skmixture._data.rows import canonical_rows, keep_columns, pair_counts
+from skmixture._data.runs import (
+    as_rows,
+    map_rows,
+    quick_runs,
+    slice_rows,
+    stack_rows,
+    take_rows,
+)
 from skmixture._data.thinning import draw_words, thin
 from skmixture._data.validate import check_counts
 
@@ -120,3 +128,56 @@ def test_float32_and_float64_give_the_same_corpus():
             for rng in [np.random.default_rng(0)]
         ]
     assert_array_equal(*rows)
+
+
+def many_runs():
+    """Return counts with enough nonzeros for several runs, and some empty rows."""
+    rng = np.random.default_rng(0)
+    dense = rng.poisson(0.5, (6000, 200)) * (rng.random((6000, 1)) < 0.9)
+    assert len(quick_runs(X := check_counts(dense))) > 2
+    return dense, X
+
+
+@pytest.mark.parametrize("fault", ["unsorted", "duplicate", "zero"])
+def test_rows_are_tidied_in_any_run_and_the_input_is_left_alone(fault):
+    X = many_runs()[1]
+    if fault == "unsorted":
+        X.indices[-2:] = X.indices[-1], X.indices[-2]
+    X.indices[-1] = X.indices[-2 if fault == "duplicate" else -1]
+    X.data[-1] *= fault != "zero"
+    raw = sparse.csr_matrix((X.data, X.indices, X.indptr), X.shape)
+    before = raw.copy()
+    with threads(2) as thread_map:
+        found = check_counts(raw, None, thread_map)
+    expected = sparse.csr_array(before.toarray())
+    for part in "data", "indices", "indptr":
+        assert_array_equal(getattr(found, part), getattr(expected, part))
+        assert_array_equal(getattr(raw, part), getattr(before, part))
+
+
+@pytest.mark.parametrize(
+    ("value", "message"), [(np.nan, "NaN"), (np.inf, "infinity"), (-1, "Negative")]
+)
+def test_a_bad_value_in_the_last_run_is_refused(value, message):
+    X = many_runs()[1]
+    X.data[-1] = value
+    with threads(2) as thread_map, pytest.raises(ValueError, match=message):
+        check_counts(X, None, thread_map)
+
+
+def test_work_on_runs_matches_numpy():
+    dense, X = many_runs()
+    rows, columns = np.random.default_rng(0).permutation(6000), np.arange(3, 200, 7)
+    parts = [slice_rows(X, run) for run in quick_runs(X)]
+    with threads(2) as thread_map:
+        assert_array_equal(take_rows(X, rows, thread_map).toarray(), dense[rows])
+        assert_array_equal(stack_rows(parts, thread_map).toarray(), dense)
+        kept = map_rows(lambda run: keep_columns(run, columns).toarray(), X, thread_map)
+    assert_array_equal(kept, dense[:, columns])
+
+
+def test_wrapped_rows_have_all_that_scipy_gives_its_own():
+    own = sparse.csr_array(np.eye(3))
+    assert (
+        vars(as_rows(own.data, own.indices, own.indptr, 3)).keys() == vars(own).keys()
+    )

@@ -1,15 +1,23 @@
 """The state of a fit: what each spike holds, and how it is smoothed."""
 
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from skmixture._core.simd import padded, padded_zeros
-from skmixture._data.passes import Block
+from skmixture._clusters.tables import (
+    add_labelled,
+    add_moments,
+    blank_table,
+    gather_columns,
+)
+from skmixture._core.agglomerate import NO_PAIRS
+from skmixture._core.simd import WIDTH, padded, padded_zeros
+from skmixture._core.threads import ThreadMap, serial_map
+from skmixture._data.passes import Block, ranges
 from skmixture._data.rows import row_sums
 
 PRIOR_DOCUMENTS = 0.1  # added to the size of every spike
-TRACE = 0.02  # a count that is too small to matter
 
 _LEAST_SMOOTHING = 0.15  # with less, rare words hold documents in small spikes
 SCARCE_SMOOTHING = 0.008  # the most, if each word occurs once
@@ -27,12 +35,15 @@ class Spikes(NamedTuple):
         The number of words, and of documents, in each spike.
     slots : ndarray of shape (n_spikes,)
         Each spike's place among the components, which outlasts its neighbours.
+    thread_map : ThreadMap
+        Runs the work on `words`.
     """
 
     words: np.ndarray
     lengths: np.ndarray
     sizes: np.ndarray
     slots: np.ndarray
+    thread_map: ThreadMap = serial_map
 
     @classmethod
     def from_table(cls, table: np.ndarray, sizes: np.ndarray) -> Self:
@@ -41,38 +52,72 @@ class Spikes(NamedTuple):
         return cls(padded(table, np.float32), lengths, sizes, np.arange(len(sizes)))
 
     @classmethod
-    def from_labels(cls, block: Block, labels: np.ndarray, word_size: float) -> Self:
+    def from_labels(
+        cls,
+        block: Block,
+        labels: np.ndarray,
+        word_size: float,
+        thread_map: ThreadMap = serial_map,
+    ) -> Self:
         """Make a spike of the rows with each label."""
         counts, sizes = block.counts, np.bincount(labels, block.weights)
         words = padded_zeros(counts.shape[1], len(sizes), np.float32)
-        repeats = np.diff(counts.indptr)
-        values = counts.data * np.repeat(block.weights / word_size, repeats)
-        cells = counts.indices * np.intp(words.shape[1]) + np.repeat(labels, repeats)
-        np.add.at(words.reshape(-1), cells, values.astype(np.float32))
-        lengths = np.bincount(labels, block.weights * row_sums(counts)) / word_size
-        return cls(words, lengths, sizes, np.arange(len(sizes)))
+        rows = counts.indptr, counts.indices, counts.data, block.weights / word_size
+
+        def add(first: int) -> None:  # tasks write to different cache lines
+            chosen = np.flatnonzero((labels >= first) & (labels < first + WIDTH))
+            add_labelled(rows, chosen, labels, words)
+
+        thread_map(add, range(0, len(sizes), WIDTH))
+        lengths = np.bincount(labels, rows[-1] * row_sums(counts))
+        return cls(words, lengths, sizes, np.arange(len(sizes)), thread_map)
 
     @property
     def table(self) -> np.ndarray:
         """A view of `words` without the padding."""
         return self.words[:, : len(self.sizes)]
 
-    def select(self, which: np.ndarray) -> "Spikes":
-        """Copy the spikes with these indices."""
-        words = padded_zeros(len(self.words), len(which), np.float32)
+    def by_words(self, function: Callable[[slice], object]) -> list:
+        """Call a function on each range of the words."""
+        return self.thread_map(function, ranges(self.words))
+
+    def moments(self, weights: np.ndarray) -> np.ndarray:
+        """Return each spike's Σ n and Σ weight n (n - 1), over its words."""
+
+        def add(some: slice) -> np.ndarray:
+            sums = np.zeros((2, self.words.shape[1]))
+            add_moments(self.words[some], weights[some], sums)
+            return sums[:, : len(self.sizes)]
+
+        return sum(self.by_words(add))
+
+    def select(self, which: np.ndarray, pairs: np.ndarray = NO_PAIRS) -> "Spikes":
+        """Copy the spikes at rising indices; the first of a pair gets the second."""
+        words, (kept, emptied) = blank_table(len(self.words), len(which)), pairs.T
         # The padding may hold any counts, so whole rows are written in one go.
-        columns = np.resize(which, words.shape[1])
-        np.take(self.words, columns, axis=1, out=words, mode="clip")
-        return Spikes(words, self.lengths[which], self.sizes[which], self.slots[which])
+        columns = np.resize(which, words.shape[1]).astype(np.uint32)
+        additions = np.column_stack([np.searchsorted(which, kept), emptied]).astype(
+            np.uint32
+        )
+        self.by_words(
+            lambda some: gather_columns(
+                self.words[some], columns, additions, words[some]
+            )
+        )
+        lengths, sizes = self.lengths[which], self.sizes[which]
+        lengths[additions[:, 0]] += self.lengths[emptied]
+        sizes[additions[:, 0]] += self.sizes[emptied]
+        return Spikes(words, lengths, sizes, self.slots[which], self.thread_map)
 
     def of_words(self, words: np.ndarray) -> "Spikes":
         """Keep the counts of some words, and the lengths of all."""
         return self._replace(words=self.words[words])
 
-    def keep(self, wanted: np.ndarray) -> "Spikes":
-        """Keep the wanted spikes, and always the largest."""
+    def keep(self, wanted: np.ndarray, pairs: np.ndarray = NO_PAIRS) -> "Spikes":
+        """Keep the wanted spikes and the largest, and join each pair into its first."""
         wanted = wanted | (np.arange(len(wanted)) == self.sizes.argmax())
-        return self if wanted.all() else self.select(np.flatnonzero(wanted))
+        wanted[pairs[:, 0]], wanted[pairs[:, 1]] = True, False
+        return self if wanted.all() else self.select(np.flatnonzero(wanted), pairs)
 
     def by_size(self) -> "Spikes":
         """Give the first slots to the spikes with the most documents."""
@@ -108,21 +153,22 @@ def left_out_score(counts: np.ndarray, prior: np.ndarray | float) -> np.ndarray:
     return counts * np.log(np.maximum(counts - 1, 0) + prior)
 
 
-def best_pseudocount(spikes: Spikes, n_words: int, unit: float = 1.0) -> float:
-    """Return the pseudo-count under which words, each left out, are likeliest.
+def best_pseudocount(spikes: Spikes, n_words: int) -> float:
+    """Return the pseudo-count under which words, each left out, are likeliest."""
 
-    `unit` is how much one word may have added to the counts.
-    """
-    wanted = spikes.words > TRACE
-    wanted[:, len(spikes.sizes) :] = False
-    cells = spikes.words.ravel()[np.flatnonzero(wanted)]
+    def gather(some: slice) -> np.ndarray:
+        wanted = spikes.words[some] > 1  # the rest leave only the pseudo-count
+        wanted[:, len(spikes.sizes) :] = False
+        return spikes.words[some].take(np.flatnonzero(wanted))
+
+    cells = np.concatenate(spikes.by_words(gather))
     # The leading bits of a float32 sort the counts into bins a few percent wide.
-    bins = cells.view(np.int32) >> 18
+    bins = (cells.view(np.int32) >> 18).astype(np.intp)
     repeats = np.bincount(bins)
     used = np.flatnonzero(repeats)
-    counts = np.bincount(bins, cells)[used] / repeats[used] / unit
-    lengths, priors = spikes.lengths / unit, _CANDIDATES[:, None]
+    counts = np.bincount(bins, cells)[used] / repeats[used]
+    lengths, priors = spikes.lengths, _CANDIDATES[:, None]
     scores = left_out_score(counts, priors) @ repeats[used]
     scores += (lengths.sum() - counts @ repeats[used]) * np.log(_CANDIDATES)
     scores -= left_out_score(lengths, priors * n_words).sum(axis=1)
-    return float(unit * _CANDIDATES[scores.argmax()])
+    return float(_CANDIDATES[scores.argmax()])

@@ -12,6 +12,7 @@ from skmixture._core.emission import Multinomials
 from skmixture._core.jit import inlined, kernel
 from skmixture._data.passes import Block
 from skmixture._data.rows import row_sums
+from skmixture._data.runs import as_rows
 
 _PRECISIONS = 1e-2, 1e9
 _FEW_REPEATS = 48  # multiplying these out is quicker than the gamma function
@@ -55,17 +56,20 @@ def fit_dispersion(rows: Block, probabilities: np.ndarray) -> float:
     """
     counts = rows.counts
     repeated = np.flatnonzero(counts.data > 1)
-    owners = np.searchsorted(counts.indptr, repeated, "right") - 1
+    # Each repeated nonzero is a word of its own, in one spike.
+    starts = np.searchsorted(repeated, counts.indptr).astype(np.int32)
+    words = np.arange(len(repeated), dtype=np.int32)
+    repeats = as_rows(counts.data[repeated], words, starts, len(words))
+    table = probabilities[repeated, None]
     lengths, kinds = np.unique(np.maximum(row_sums(counts), 1), return_inverse=True)
-    # A row's length is like the count of a word of probability 1, taken away.
-    values = np.append(counts.data[repeated], lengths)
-    means = np.append(probabilities[repeated], np.ones(len(lengths)))
-    weights = np.append(rows.weights[owners], -np.bincount(kinds, rows.weights))
-    best = minimize_scalar(
-        lambda log_a: -weights @ _log_burst(np.exp(log_a) * means, values),
-        bounds=np.log(_PRECISIONS),
-        options={"xatol": 0.02},
-    )
+    documents = np.bincount(kinds, rows.weights)
+
+    def loss(log_precision: float) -> float:
+        precision, bursts = np.exp(log_precision), np.zeros((counts.shape[0], 1))
+        add_bursts(repeats, table, 1 / (1 + precision), bursts)
+        return documents @ _log_burst(precision, lengths) - rows.weights @ bursts[:, 0]
+
+    best = minimize_scalar(loss, bounds=np.log(_PRECISIONS), options={"xatol": 0.02})
     return float(1 / (1 + np.exp(best.x))) if -best.fun > _DECISIVE else 0.0
 
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skmixture._clusters.counts import PRIOR_DOCUMENTS, Smoothing, Spikes
+from skmixture._clusters.tables import blank_table, fill_divergences, fill_logs
 from skmixture._core.agglomerate import NO_PAIRS
 from skmixture._core.jit import inlined, kernel
 from skmixture._core.simd import (
@@ -111,7 +112,9 @@ def assign(
     )
     lengths, sizes, support = by_spike[:, : len(spikes.sizes)]
     log_likelihood -= sizes.sum() * np.log((spikes.sizes + PRIOR_DOCUMENTS).sum())
-    found = Spikes(words, lengths, sizes, spikes.slots)
+    copy = blank_table(*words.shape)  # a block will use `words` again
+    spikes.by_words(lambda some: np.copyto(copy[some], words[some]))
+    found = spikes._replace(words=copy, lengths=lengths, sizes=sizes)
     return Assignment(found, log_likelihood, support, overlaps)
 
 
@@ -121,27 +124,16 @@ def _tabulate(spikes: Spikes, smoothing: Smoothing) -> _Tables:
         word_weights = np.ones(len(counts), np.float32)
         norms = spikes.lengths + smoothing.counts * smoothing.n_words
     else:
-        norms = word_weights @ spikes.table + smoothing.counts * word_weights.sum()
-    sizes = spikes.sizes + PRIOR_DOCUMENTS
-    rows = np.broadcast_arrays(smoothing.counts, norms, sizes, np.log(sizes))
-    columns = padded(np.array(rows), np.float32)
+        parts = spikes.by_words(lambda some: word_weights[some] @ counts[some])
+        norms = sum(parts)[:n_spikes] + smoothing.counts * word_weights.sum()
+    sizes, columns = spikes.sizes + PRIOR_DOCUMENTS, blank_table(4, counts.shape[1])
     # The padding gets valid probabilities and a hopeless score.
     columns[:, n_spikes:] = [[1], [1e6], [2], [-1e30]]
-    logs = padded_zeros(len(counts), counts.shape[1], np.float32)
-    tables = _Tables._make([counts, logs, *columns, word_weights])
-    _fill_logs(counts, tables.smoothing, tables.norms, logs)
-    return tables
-
-
-@kernel
-def _fill_logs(
-    counts: np.ndarray, smoothing: np.ndarray, norms: np.ndarray, out: np.ndarray
-) -> None:
-    n_words, width = counts.shape
-    for word in range(n_words):
-        for lane in range(0, width, WIDTH):
-            smoothed = load(counts, word * width + lane) + load(smoothing, lane)
-            store(out, word * width + lane, log(smoothed / load(norms, lane)))
+    for row, values in enumerate([smoothing.counts, norms, sizes, np.log(sizes)]):
+        columns[row, :n_spikes] = values
+    logs, prior, inverses = blank_table(*counts.shape), columns[0], 1 / columns[1]
+    spikes.by_words(lambda some: fill_logs(counts[some], prior, inverses, logs[some]))
+    return _Tables._make([counts, logs, *columns, word_weights])
 
 
 def _assign_block(
@@ -149,7 +141,7 @@ def _assign_block(
 ) -> tuple:
     counts, (n_words, width) = block.counts, tables.counts.shape
     totals = _Totals(
-        padded_zeros(n_words, width, np.float32),
+        _zeroed_table(block, n_words, width),
         padded_zeros(3, width, float),
         np.zeros(len(pairs)),
     )
@@ -165,6 +157,15 @@ def _assign_block(
         totals,
     )
     return *totals, log_likelihood
+
+
+def _zeroed_table(block: Block, n_words: int, width: int) -> np.ndarray:
+    """Use one memory for every width: getting and freeing it is slow, and serial."""
+    if len(block.memory.get("spike table", ())) < n_words * width:
+        block.memory["spike table"] = blank_table(n_words, width).ravel()
+    table = block.memory["spike table"][: n_words * width]
+    table.fill(0)
+    return table.reshape(n_words, width)
 
 
 @inlined
@@ -289,22 +290,11 @@ def word_information(spikes: Spikes) -> tuple[np.ndarray, np.ndarray]:
     """
     fractions = spikes.lengths / spikes.lengths.sum() + 1e-12
     rows = padded(np.array([np.ones(len(fractions)), 1 / fractions]), np.float32)
-    out = np.empty((2, len(spikes.words)), np.float32)
-    _divergences(spikes.words, rows[0], rows[1], out)
-    return out[0] / np.float32(1e-6 + abs(fractions @ np.log(fractions))), out[1]
-
-
-@kernel
-def _divergences(
-    counts: np.ndarray, present: np.ndarray, inverses: np.ndarray, out: np.ndarray
-) -> None:
-    n_words, width = counts.shape
-    for word in range(n_words):
-        mass = terms = spread(0, counts)
-        for lane in range(0, width, WIDTH):
-            count = load(counts, word * width + lane) * load(present, lane)
-            mass += count
-            terms += count * log(count * load(inverses, lane) + spread(1e-20, counts))
-        word_total = total(mass) + 1e-20
-        out[0, word] = total(terms) / word_total - np.log(word_total)
-        out[1, word] = word_total
+    terms, totals = np.empty((2, len(spikes.words)), np.float32)
+    spikes.by_words(
+        lambda some: fill_divergences(
+            spikes.words[some], *rows, terms[some], totals[some]
+        )
+    )
+    entropy = np.float32(1e-6 + abs(fractions @ np.log(fractions)))
+    return (terms / totals - np.log(totals)) / entropy, totals

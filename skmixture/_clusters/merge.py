@@ -1,18 +1,23 @@
 """Which spikes to join, and whether the data support keeping them apart."""
 
+from functools import reduce
+from itertools import pairwise
+from operator import iadd
+
 import numpy as np
 
 from skmixture._clusters.counts import (
     PRIOR_DOCUMENTS,
-    TRACE,
     Smoothing,
     Spikes,
     left_out_score,
 )
 from skmixture._clusters.kernel import Assignment
 from skmixture._core.agglomerate import cheapest_pairs
+from skmixture._data.passes import ranges
 
 MIN_SUPPORT = 0.5  # documents that a spike must explain best, or be emptied
+_TRACE = 0.02  # a count that is too small to matter
 _TIE = 1.0  # nats; a handful of words is evidence neither way
 
 
@@ -23,12 +28,20 @@ def merging_costs(spikes: Spikes) -> np.ndarray:
     accurate, but varies more from seed to seed.
     """
     n_spikes = len(spikes.sizes)
-    # Most words of short texts occur once, and so cannot be in two spikes.
-    totals = spikes.table @ np.ones(n_spikes, np.float32)
-    roots = spikes.words[totals > 1.01]
-    np.sqrt(roots, out=roots)
+    ones = np.ones(n_spikes, np.float32)
+
+    def affinities(some: slice) -> np.ndarray:
+        # Most words of short texts occur once, and so cannot be in two spikes.
+        roots = spikes.words[some].compress(spikes.table[some] @ ones > 1.01, axis=0)
+        np.sqrt(roots, out=roots)
+        return roots.T @ roots
+
+    # The parts together should be no larger than the table.
+    n_parts = min(len(ranges(spikes.words)), 1 + len(spikes.words) // n_spikes)
+    cuts = np.arange(n_parts + 1) * len(spikes.words) // n_parts
+    parts = spikes.thread_map(affinities, [slice(*ends) for ends in pairwise(cuts)])
     norms = np.sqrt(spikes.lengths, dtype=np.float32) + 1e-15
-    costs = 1 - (roots.T @ roots)[:n_spikes, :n_spikes] / np.outer(norms, norms)
+    costs = 1 - reduce(iadd, parts)[:n_spikes, :n_spikes] / np.outer(norms, norms)
     inverses = (1 / (spikes.sizes + 1e-15)).astype(np.float32)
     return costs / np.sqrt(np.add.outer(inverses, inverses))
 
@@ -38,31 +51,21 @@ def closest_pairs(spikes: Spikes, wanted: np.ndarray | None = None) -> np.ndarra
     return cheapest_pairs(merging_costs(spikes), wanted)
 
 
-def join(spikes: Spikes, pairs: np.ndarray, wanted: np.ndarray) -> Spikes:
-    """Add the second spike of each pair to the first, and keep the wanted spikes.
-
-    Overwrites `spikes`.
-    """
-    kept, emptied = pairs.T
-    spikes.words[:, kept] += spikes.words[:, emptied]
-    for totals in spikes.lengths, spikes.sizes:
-        totals[kept] += totals[emptied]
-        totals[emptied] = 0
-    wanted = wanted.copy()
-    wanted[kept], wanted[emptied] = True, False
-    return spikes.keep(wanted)
-
-
 def merger_gains(spikes: Spikes, pairs: np.ndarray, smoothing: Smoothing) -> np.ndarray:
     """Return the rise in leave-one-out likelihood from joining each pair of spikes.
 
     Responsibilities are kept, so the entropy that those lose is still to subtract.
     """
-    first, second = (np.take(spikes.words, side, axis=1) for side in pairs.T)
-    cells = np.flatnonzero(np.minimum(first, second) > TRACE)
-    shared = np.column_stack([first.ravel()[cells], second.ravel()[cells]])
+
+    def by_word(some: slice) -> np.ndarray:
+        first, second = (spikes.words[some].take(side, axis=1) for side in pairs.T)
+        cells = np.flatnonzero(np.minimum(first, second) > _TRACE)
+        shared = np.column_stack([first.take(cells), second.take(cells)])
+        gains = _pooling(shared, smoothing.counts)
+        return np.bincount(cells % len(pairs), gains, len(pairs))
+
     return (
-        np.bincount(cells % len(pairs), _pooling(shared, smoothing.counts), len(pairs))
+        sum(spikes.by_words(by_word))
         - _pooling(spikes.lengths[pairs], smoothing.counts * smoothing.n_words)
         + _pooling(spikes.sizes[pairs], PRIOR_DOCUMENTS)
     )

@@ -3,10 +3,13 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
 from skmixture._clusters.counts import Spikes, best_pseudocount, plain_smoothing
 from skmixture._clusters.kernel import assign
-from skmixture._clusters.merge import MIN_SUPPORT, closest_pairs, join, needless_pairs
+from skmixture._clusters.merge import MIN_SUPPORT, closest_pairs, needless_pairs
 from skmixture._clusters.smoothing import Dispersion, informative_smoothing
+from skmixture._clusters.tables import blank_table
 from skmixture._core.agglomerate import NO_PAIRS
 from skmixture._core.momentum import Momentum, extrapolate
 from skmixture._data.corpus import Corpus
@@ -42,10 +45,15 @@ def look_ahead(
     restart = len(previous.sizes) != len(spikes.sizes)
     if not (coefficient := momentum.step(objective, restart=restart)):
         return spikes
-    words = extrapolate(spikes.words, previous.words, coefficient)
-    lengths = words[:, : len(spikes.sizes)].sum(axis=0, dtype=float)
+    words = blank_table(*spikes.words.shape)
+
+    def fill(some: slice) -> np.ndarray:
+        words[some] = extrapolate(spikes.words[some], previous.words[some], coefficient)
+        return np.einsum("ij->j", words[some], dtype=float)
+
+    lengths = sum(spikes.by_words(fill))[: len(spikes.sizes)]
     sizes = extrapolate(spikes.sizes, previous.sizes, coefficient)
-    return Spikes(words, lengths, sizes, spikes.slots)
+    return spikes._replace(words=words, lengths=lengths, sizes=sizes)
 
 
 def refine(corpus: Corpus, start: Fit, effort: Effort, *, prune: bool) -> Fit:
@@ -77,7 +85,7 @@ def refine(corpus: Corpus, start: Fit, effort: Effort, *, prune: bool) -> Fit:
         # Until twins are merged, each may lack support only because of the others.
         worth = found.support if stalled and prune else found.spikes.sizes
         wanted = worth >= (MIN_SUPPORT if prune else 1e-6)
-        previous, spikes = spikes, join(found.spikes, pairs, wanted)
+        previous, spikes = spikes, found.spikes.keep(wanted, pairs)
         pruned = len(pairs) > _FEW_PRUNED * len(wanted)
         if stalled and not pruned:
             return Fit(spikes, smoothing.dispersion, n_iter, True)

@@ -1,13 +1,13 @@
 """How the search weighs the words and the documents that it sees."""
 
 import numpy as np
-from scipy import sparse
 
 from skmixture._clusters.counts import Smoothing, Spikes, plain_smoothing
 from skmixture._clusters.kernel import word_information
 from skmixture._data.corpus import Corpus
 from skmixture._data.passes import Block, Blocks
 from skmixture._data.rows import row_sums
+from skmixture._data.runs import with_values
 
 _STRAY_WORDS, _STRAY_ODDS = 8, 2  # at most so many a document, and so many a word
 _FEW_DOCUMENTS = 30  # so few cannot show which of their words are the main ones
@@ -90,9 +90,8 @@ class Dispersion:
         within, most = worth @ self.repeats, worth @ self.singles
         if not self.value and not self._matters(max(within / most, 0)):
             return
-        table, weights = spikes.table.astype(float), self.weights
-        lengths = table.sum(axis=0)
-        pairs = weights @ (table * (table - 1)) / np.maximum(lengths - 1, 1)
+        lengths, pairs = spikes.moments(self.weights)
+        pairs /= np.maximum(lengths - 1, 1)
         between = pairs.sum() * worth.sum() / lengths.sum()
         value = float(np.clip((within - between) / max(most - between, 1e-12), 0, 0.99))
         if self._matters(value):
@@ -103,9 +102,7 @@ def _tally_repeats(block: Block, weights: np.ndarray, word_size: float) -> tuple
     """Total, by length: documents, words, their weights, and those of equal pairs."""
     counts = block.counts
     lengths, singles = row_sums(counts) / word_size, counts @ weights / word_size
-    squares = sparse.csr_array(
-        (counts.data**2, counts.indices, counts.indptr), counts.shape
-    )
+    squares = with_values(counts, counts.data**2)
     repeats = (squares @ weights / word_size**2 - singles) / np.maximum(lengths - 1, 1)
     bins = (4 * np.log2(1 + lengths)).clip(0, 399).astype(int)
     parts = 1, lengths, singles, repeats

@@ -1,11 +1,12 @@
 """The start: too many clusters in the spectral basis, merged down to k."""
 
 import numpy as np
+from scipy import sparse
 
 from skmixture._basis.subspace import Subspace
 from skmixture._clusters.counts import Spikes
 from skmixture._clusters.kernel import assign
-from skmixture._clusters.merge import join, merging_costs
+from skmixture._clusters.merge import merging_costs
 from skmixture._clusters.refine import Fit
 from skmixture._clusters.smoothing import Dispersion, stray_word_smoothing
 from skmixture._core.agglomerate import agglomerate
@@ -14,6 +15,7 @@ from skmixture._core.simd import padded
 from skmixture._data.corpus import Corpus
 from skmixture._data.passes import Block, Lanes
 from skmixture._data.products import project
+from skmixture._data.runs import map_rows
 
 SAMPLE_ROWS, SAMPLE_NONZEROS = 50_000, 2_000_000
 _MERGED_EACH_PASS = 0.3
@@ -38,7 +40,7 @@ def spectral_start(
     """
     sample = corpus.sample(SAMPLE_ROWS, SAMPLE_NONZEROS, rng)
     n_cells = _count_cells(n_spikes, sample.weights.sum())
-    spikes = _cluster(sample, subspace, n_cells, corpus.word_size, rng)
+    spikes = _cluster(sample, subspace, n_cells, corpus, rng)
     return merge_down(corpus, sample, Fit(spikes), n_spikes, settle=True)
 
 
@@ -66,9 +68,8 @@ def merge_down(
         return spikes.keep(spikes.sizes >= _MIN_SIZE)
 
     def merge(spikes: Spikes, pairs: np.ndarray) -> Spikes:
-        return improve(join(spikes, pairs, spikes.sizes > 0))
+        return improve(spikes.keep(spikes.sizes > 0, pairs))
 
-    spikes = spikes.select(np.arange(len(spikes.sizes)))  # `join` overwrites
     if settle:
         spikes = improve(spikes)
     spikes = agglomerate(spikes, n_spikes, merging_costs, merge, _MERGED_EACH_PASS)
@@ -79,18 +80,26 @@ def _cluster(
     rows: Block,
     subspace: Subspace,
     n_cells: int,
-    word_size: float,
+    corpus: Corpus,
     rng: np.random.Generator,
 ) -> Spikes:
     """Run k-means on the directions of the rows in the basis."""
-    points = project(rows.counts, padded(subspace.projector, np.float32))
-    points /= np.sqrt(np.einsum("ij,ij->i", points, points))[:, None] + 1e-30
-    labels = cluster(points, rows.weights, n_cells, 0, rng)
-    spikes = Spikes.from_labels(rows, labels, word_size)
+    projector, thread_map = padded(subspace.projector, np.float32), corpus.thread_map
+
+    def directions(counts: sparse.csr_array) -> np.ndarray:
+        points = project(counts, projector)
+        return points / (
+            np.sqrt(np.einsum("ij,ij->i", points, points))[:, None] + 1e-30
+        )
+
+    points = map_rows(directions, rows.counts, thread_map)
+    labels = cluster(points, rows.weights, n_cells, 0, rng, thread_map=thread_map)
+    spikes = Spikes.from_labels(rows, labels, corpus.word_size, thread_map)
     return spikes.keep(spikes.sizes > 0)
 
 
 def given_start(corpus: Corpus, components: np.ndarray, weights: np.ndarray) -> Fit:
     """Divide the corpus among given distributions, which are words x spikes."""
     table = components * (weights * corpus.length)
-    return Fit(Spikes.from_table(table, weights * corpus.n_documents))
+    spikes = Spikes.from_table(table, weights * corpus.n_documents)
+    return Fit(spikes._replace(thread_map=corpus.thread_map))

@@ -3,31 +3,47 @@
 import numpy as np
 from scipy import sparse
 
-_CHUNK = 2**18  # distances held at once
+from skmixture._core.threads import ThreadMap, serial_map
+
+_CHUNK = 2**17  # distances in one task
+_READING = 12  # a point costs as much as so many distances
 
 
-def nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+def _chunks(n_points: int, n_centres: int) -> list[slice]:
+    step = _CHUNK // (n_centres + _READING) + 1
+    return [slice(start, start + step) for start in range(0, n_points, step)]
+
+
+def nearest(
+    points: np.ndarray, centres: np.ndarray, thread_map: ThreadMap = serial_map
+) -> np.ndarray:
     """Return the index of the centre nearest to each point."""
     offsets = np.einsum("ij,ij->i", centres, centres) / 2
-    step = _CHUNK // len(centres) + 1
-    labels = np.empty(len(points), np.intp)
-    for start in range(0, len(points), step):
-        closeness = points[start : start + step] @ centres.T
+
+    def label(some: slice) -> np.ndarray:
+        closeness = points[some] @ centres.T
         closeness -= offsets
-        closeness.argmax(axis=1, out=labels[start : start + step])
-    return labels
+        return closeness.argmax(axis=1)
+
+    return np.concatenate(thread_map(label, _chunks(len(points), len(centres))))
 
 
 def cell_means(
-    points: np.ndarray, weights: np.ndarray, labels: np.ndarray
+    points: np.ndarray,
+    weights: np.ndarray,
+    labels: np.ndarray,
+    thread_map: ThreadMap = serial_map,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the mean and the weight of each label that has any weight."""
     masses = np.bincount(labels, weights)
-    members = sparse.csc_array(
-        (weights, labels, np.arange(len(labels) + 1)), shape=(len(masses), len(labels))
-    )
-    filled = masses > 0
-    return (members @ points)[filled] / masses[filled, None], masses[filled]
+
+    def add(some: slice) -> np.ndarray:
+        size = len(labels[some])
+        members = (weights[some], labels[some], np.arange(size + 1))
+        return sparse.csc_array(members, shape=(len(masses), size)) @ points[some]
+
+    sums, filled = sum(thread_map(add, _chunks(len(points), 0))), masses > 0
+    return sums[filled] / masses[filled, None], masses[filled]
 
 
 def spread_centres(
@@ -36,22 +52,28 @@ def spread_centres(
     max_centres: int,
     radius: float,
     rng: np.random.Generator,
+    thread_map: ThreadMap = serial_map,
 ) -> np.ndarray:
     """Pick rows as k-means++ does, stopping once every point is within `radius`."""
     norms = np.einsum("ij,ij->i", points, points)
     gaps = np.full(len(points), np.inf)
     chosen = np.array([weights.argmax()])
-    fresh = chosen
+    fresh, least = chosen, max(radius**2, 1e-6 * norms.max())
+
+    def close_in(some: slice) -> None:
+        distances = -2 * points[fresh] @ points[some].T
+        distances += norms[fresh, None]
+        np.minimum(gaps[some], distances.min(axis=0) + norms[some], out=gaps[some])
+
     while True:
-        distances = norms[fresh, None] - 2 * points[fresh] @ points.T
-        gaps = np.minimum(gaps, distances.min(axis=0) + norms)
+        thread_map(close_in, _chunks(len(points), len(fresh)))
         gaps[fresh] = 0
-        (open_,) = np.nonzero(gaps > max(radius**2, 1e-6 * norms.max()))
+        (open_,) = np.nonzero(gaps > least)
         # A fifth more at each round keeps the rounds few and the picks apart.
         size = min(1 + len(chosen) // 5, max_centres - len(chosen), len(open_))
         if not size:
             return chosen
-        waits = rng.exponential(size=len(open_)) / (weights[open_] * gaps[open_])
+        waits = rng.standard_exponential(len(open_)) / (weights * gaps)[open_]
         fresh = open_[np.argpartition(waits, size - 1)[:size]]
         chosen = np.append(chosen, fresh)
 
@@ -63,12 +85,15 @@ def cluster(
     radius: float,
     rng: np.random.Generator,
     n_iter: int = 2,
+    thread_map: ThreadMap = serial_map,
 ) -> np.ndarray:
     """Label the points with at most `max_centres` cells, no finer than `radius`."""
     points = points.astype(np.float32)
-    centres = points[spread_centres(points, weights, max_centres, radius, rng)]
-    labels = nearest(points, centres)
+    centres = points[
+        spread_centres(points, weights, max_centres, radius, rng, thread_map)
+    ]
+    labels = nearest(points, centres, thread_map)
     for _ in range(n_iter):
-        centres = cell_means(points, weights, labels)[0].astype(np.float32)
-        labels = nearest(points, centres)
+        centres = cell_means(points, weights, labels, thread_map)[0]
+        labels = nearest(points, centres.astype(np.float32), thread_map)
     return labels
