@@ -81,8 +81,9 @@ def draw(
 
     Each draw has its member of the ensemble, and a row of `places` for the atoms.
     """
-    slices, order = _slices(pieces), np.argsort(members)
-    _draw(rows, pieces, members, order, places, slices, np.empty(len(slices)), uniforms)
+    slices = _slices(pieces)
+    below = np.empty((len(slices), len(pieces.weights)))
+    _draw(rows, pieces, members, places, slices, below, uniforms)
 
 
 def _slices(pieces: Pieces) -> np.ndarray:
@@ -216,30 +217,30 @@ def _draw(
     rows: Likelihoods,
     pieces: Pieces,
     members: np.ndarray,
-    order: np.ndarray,
     places: np.ndarray,
     slices: np.ndarray,
     below: np.ndarray,
     result: np.ndarray,
 ) -> None:
+    ratios, table = pieces.ratios, pieces.table
     for i in range(len(result)):
-        start, stop, _ = _slice(rows, i, pieces.table, slices)
-        member, below[start] = -1, 0.0
-        for k in order:
-            if members[k] != member:
-                member = members[k]
-                for j in range(start, stop):
-                    ratio = pieces.ratios[int(slices[j, 4]), member]
-                    below[j + 1] = below[j] + slices[j, 2] * ratio
-            wanted, j, after = result[i, k] * below[stop], start, stop
-            while after - j > 1:
-                middle = (j + after) // 2
-                j, after = (middle, after) if below[middle] <= wanted else (j, middle)
+        start, stop, _ = _slice(rows, i, table, slices)
+        for m in range(below.shape[1]):
+            below[start, m] = 0.0
+        for j in range(np.uint64(start), np.uint64(stop)):
+            mass, piece = slices[j, 2], np.uint64(slices[j, 4])
+            for m in range(below.shape[1]):
+                below[j + np.uint64(1), m] = below[j, m] + mass * ratios[piece, m]
+        for k, m in enumerate(members):
+            wanted, j, size = result[i, k] * below[stop, m], start, stop - start
+            while size > 1:  # a bisection with no branch to mispredict
+                j += (size >> 1) * (below[j + (size >> 1), m] <= wanted)
+                size -= size >> 1
             left, right = slices[j, 0], slices[j, 1]
             if left == right:
-                result[i, k] = places[k, int(pieces.table[int(slices[j, 4]), 7])]
+                result[i, k] = places[k, int(table[int(slices[j, 4]), 7])]
             else:
-                within = (wanted - below[j]) / (below[j + 1] - below[j])
+                within = (wanted - below[j, m]) / (below[j + 1, m] - below[j, m])
                 result[i, k] = left + (right - left) * within
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import betainc, exprel, zeta
+from scipy.special import betainc, zeta
 
 from skmixture._rates.betas import MAX_LOG_ODDS, Betas
 from skmixture._rates.tallies import RIGHT_ANGLE, log_probabilities, to_bias
@@ -111,7 +111,8 @@ def cell_masses(parts: Sequence[Betas | Prior], edges: np.ndarray) -> np.ndarray
     logs = log_probabilities(np.clip(edges, 1e-12, RIGHT_ANGLE - 1e-12))
     heights = shapes.T @ logs
     heights = np.maximum(heights - heights.max(axis=1, keepdims=True), -300)
-    cells = np.exp(heights[:, :-1]) * exprel(np.diff(heights))
+    rises = np.diff(heights) + 1e-300
+    cells = np.exp(heights[:, :-1]) * (np.expm1(rises) / rises)  # sooner than exprel
     cells *= np.diff(logs[0] - logs[1])
     cells[:, 0] += np.exp(heights[:, 0]) / a
     cells[:, -1] += np.exp(heights[:, -1]) / b
