@@ -10,12 +10,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
 from sklearn.base import BaseEstimator
-from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 from sklearn.pipeline import make_pipeline
 
 from skmixture import KSpikeMixtureEstimator, SnapshotMixtureEstimator, topic_effects
 from skmixture._inspect.regression import Regression
-from skmixture.datasets import make_topics
+from skmixture.datasets import make_spikes, make_topics
 from skmixture.plot import TopicEffectsDisplay
 
 TOPICS = make_topics(3, 200)
@@ -26,7 +26,7 @@ class Known(BaseEstimator):
 
     def fit(self, topics=TOPICS, n_documents=1e15):
         self.components_ = np.asarray(topics, float)
-        self.n_documents_ = n_documents
+        self.effective_documents_ = n_documents
         return self
 
     def transform(self, X):
@@ -106,6 +106,28 @@ def test_smoothing_does_not_stretch_effects():
     assert_allclose(
         abs(topic_effects(model, counts, side)["estimate"][1::2]), 1, atol=0.04
     )
+
+
+@pytest.mark.parametrize(
+    "Estimator", [SnapshotMixtureEstimator, KSpikeMixtureEstimator]
+)
+@pytest.mark.parametrize("unit, weight", [(4, 1), (1, 1024)])
+def test_the_units_of_the_fit_change_no_effect(Estimator, unit, weight):
+    X, _ = make_spikes(1500, 3000, n_words=12)
+    z, model = np.ravel(X[:, :900].sum(axis=1)) > 3, Estimator(3)
+    expected = topic_effects(model.fit(X), X, z)
+    found = topic_effects(model.fit(unit * X, sample_weight=weight), unit * X, z)
+    for column in "estimate", "std_error":
+        assert_allclose(found[column], expected[column], rtol=0.01)
+
+
+def test_clusters_of_tf_idf_give_true_effects():
+    sizes, topics = [150, 375, 225, 375, 150, 225], make_topics(3, 2000)
+    rng, group = np.random.default_rng(0), np.arange(1500) >= 750
+    counts = rng.multinomial(30, np.tile(topics, (2, 1)).repeat(sizes, axis=0))
+    X = TfidfTransformer().fit_transform(counts)
+    table = topic_effects(KSpikeMixtureEstimator(3).fit(X), X, group)
+    assert_allclose(np.sort(table["estimate"][1::2]), [-0.3, 0, 0.3], atol=0.02)
 
 
 def test_clustered_intervals_cover_with_few_groups():

@@ -18,6 +18,7 @@ from skmixture._inspect.reading import fit_again, in_use, topics_in_use
 STRETCH_ERROR = 0.03
 _MIN_DOCUMENTS, _MAX_DOCUMENTS, _MAX_WORDS = 1000, 20_000, 10**6
 _MIN_VOCABULARY = 2000
+_SAVING = 3  # a corpus this many times smaller gives the stretch to within 0.01
 
 
 def stretch_of(model: Any) -> float:
@@ -29,23 +30,23 @@ def stretch_of(model: Any) -> float:
     if len(used) == 1 or not hasattr(model, "word_counts_"):
         return 1.0
     rng, totals = np.random.default_rng(0), model.word_counts_.sum(axis=0, dtype=float)
-    n_words = totals.sum() / model.word_size_
-    length = int(
-        np.clip(round(n_words / model.n_documents_), 2, _MAX_WORDS // _MIN_DOCUMENTS)
-    )
-    most = min(_MAX_DOCUMENTS, _MAX_WORDS // length)
-    n_documents = int(np.clip(model.n_documents_, _MIN_DOCUMENTS, most))
+    is_topics = hasattr(model, "concentration_")
+    # Topics count in the units of X, and clusters in words.
+    n_words = totals.sum() / (model.word_size_ if is_topics else 1)
+    n_fitted = model.effective_documents_
+    length = int(np.clip(round(n_words / n_fitted), 2, _MAX_WORDS // _MIN_DOCUMENTS))
     # A smaller corpus gets a smaller vocabulary, so that each word is seen as often.
     words = np.argsort(-totals, kind="stable")[: np.count_nonzero(totals)]
-    step = min(
-        n_words / (n_documents * length),
-        len(words) / max(_MIN_VOCABULARY, 20 * len(used)),
-    )
+    longest_step = len(words) / max(_MIN_VOCABULARY, 20 * len(used))
+    wanted = n_fitted / np.clip(longest_step, 1, _SAVING)
+    most = min(_MAX_DOCUMENTS, _MAX_WORDS // length)
+    n_documents = int(np.clip(wanted, _MIN_DOCUMENTS, most))
+    step = max(min(n_words / (n_documents * length), longest_step), 1)
     topics, overall = topics_in_use(model)
-    words = words[np.arange(0, len(words), max(step, 1)).astype(int)]
+    words = words[(np.arange(int(len(words) / step)) * step).astype(int)]
     topics = topics[:, words] / topics[:, words].sum(axis=1, keepdims=True)
 
-    if hasattr(model, "concentration_"):
+    if is_topics:
         proportions = rng.dirichlet(model.concentration_[used], n_documents)
     else:
         weights = model.weights_[used]

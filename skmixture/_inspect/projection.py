@@ -55,6 +55,7 @@ def displacement_variances(model: Any, counts: sparse.csr_array) -> np.ndarray:
         others *= values / (others * table).sum(axis=1, keepdims=True)
         scores = others.T @ table
         information += (scores - scores.diagonal()[:, None]) ** 2
-    information *= getattr(model, "n_documents_", counts.shape[0]) / sample.shape[0]
+    n_fitted = getattr(model, "effective_documents_", counts.shape[0])
+    information *= n_fitted / sample.shape[0]
     np.fill_diagonal(information, np.inf)
     return 1 / (information + 1)  # no topic is further off than the next topic
