@@ -112,8 +112,8 @@ def test_merger_gain_is_the_change_in_leave_one_out_likelihood():
 
 def test_work_on_ranges_of_words_matches_numpy():
     rng = np.random.default_rng(0)
-    X, labels = rng.poisson(0.05, (300, 9000)), rng.permutation(300) % 40
-    weights, by_word = rng.integers(1, 4, 300).astype(float), rng.random(9000)
+    X, labels = rng.poisson(0.05, (300, 14_000)), rng.permutation(300) % 40
+    weights, by_word = rng.integers(1, 4, 300).astype(float), rng.random(14_000)
     table = X.T @ (np.eye(40)[labels] * weights[:, None])
     with threads(2) as thread_map:
         spikes = Spikes.from_labels(

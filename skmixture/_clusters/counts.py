@@ -1,6 +1,7 @@
 """The state of a fit: what each spike holds, and how it is smoothed."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -14,13 +15,14 @@ from skmixture._clusters.tables import (
 from skmixture._core.agglomerate import NO_PAIRS
 from skmixture._core.simd import WIDTH, padded, padded_zeros
 from skmixture._core.threads import ThreadMap, serial_map
-from skmixture._data.passes import Block, ranges
+from skmixture._data.passes import Block
 from skmixture._data.rows import row_sums
 
 PRIOR_DOCUMENTS = 0.1  # added to the size of every spike
 
 _LEAST_SMOOTHING = 0.15  # with less, rare words hold documents in small spikes
 SCARCE_SMOOTHING = 0.008  # the most, if each word occurs once
+_TASK_BYTES, _MAX_TASKS = 800_000, 16
 _CANDIDATES = np.geomspace(1e-3, 10, 41)
 
 
@@ -78,8 +80,13 @@ class Spikes(NamedTuple):
         return self.words[:, : len(self.sizes)]
 
     def by_words(self, function: Callable[[slice], object]) -> list:
-        """Call a function on each range of the words."""
-        return self.thread_map(function, ranges(self.words))
+        """Call a function on ranges of the words, cut by the table's shape alone."""
+        n_words, width = self.words.shape
+        # A range is no shorter than wide, so that results of spikes x spikes are small.
+        most = min(self.words.nbytes // _TASK_BYTES, n_words // width, _MAX_TASKS)
+        n_tasks = 1 << max(most.bit_length() - 1, 0)
+        cuts = [n_words * task // n_tasks for task in range(n_tasks + 1)]
+        return self.thread_map(function, [slice(*ends) for ends in pairwise(cuts)])
 
     def moments(self, weights: np.ndarray) -> np.ndarray:
         """Return each spike's Σ n and Σ weight n (n - 1), over its words."""

@@ -1,9 +1,5 @@
 """Which spikes to join, and whether the data support keeping them apart."""
 
-from functools import reduce
-from itertools import pairwise
-from operator import iadd
-
 import numpy as np
 
 from skmixture._clusters.counts import (
@@ -14,7 +10,6 @@ from skmixture._clusters.counts import (
 )
 from skmixture._clusters.kernel import Assignment
 from skmixture._core.agglomerate import cheapest_pairs
-from skmixture._data.passes import ranges
 
 MIN_SUPPORT = 0.5  # documents that a spike must explain best, or be emptied
 _TRACE = 0.02  # a count that is too small to matter
@@ -36,12 +31,10 @@ def merging_costs(spikes: Spikes) -> np.ndarray:
         np.sqrt(roots, out=roots)
         return roots.T @ roots
 
-    # The parts together should be no larger than the table.
-    n_parts = min(len(ranges(spikes.words)), 1 + len(spikes.words) // n_spikes)
-    cuts = np.arange(n_parts + 1) * len(spikes.words) // n_parts
-    parts = spikes.thread_map(affinities, [slice(*ends) for ends in pairwise(cuts)])
     norms = np.sqrt(spikes.lengths, dtype=np.float32) + 1e-15
-    costs = 1 - reduce(iadd, parts)[:n_spikes, :n_spikes] / np.outer(norms, norms)
+    costs = 1 - sum(spikes.by_words(affinities))[:n_spikes, :n_spikes] / np.outer(
+        norms, norms
+    )
     inverses = (1 / (spikes.sizes + 1e-15)).astype(np.float32)
     return costs / np.sqrt(np.add.outer(inverses, inverses))
 

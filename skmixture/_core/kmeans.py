@@ -5,7 +5,7 @@ from scipy import sparse
 
 from skmixture._core.threads import ThreadMap, serial_map
 
-_CHUNK = 2**17  # distances in one task
+_CHUNK = 2**18  # distances in one task
 _READING = 12  # a point costs as much as so many distances
 
 
