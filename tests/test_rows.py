@@ -10,7 +10,7 @@ from skmixture._core.simd import load, log, padded, padded_zeros, store
 from skmixture._core.threads import threads
 from skmixture._data.corpus import corpus_in_memory
 from skmixture._data.products import add_to_words, project
-from skmixture._data.rows import canonical_rows, keep_columns, pair_counts
+from skmixture._data.rows import canonical_rows, keep_columns, narrow_rows, pair_counts
 from skmixture._data.runs import (
     as_rows,
     map_rows,
@@ -174,6 +174,15 @@ def test_work_on_runs_matches_numpy():
         assert_array_equal(stack_rows(parts, thread_map).toarray(), dense)
         kept = map_rows(lambda run: keep_columns(run, columns).toarray(), X, thread_map)
     assert_array_equal(kept, dense[:, columns])
+
+
+@pytest.mark.parametrize("n_columns", [10, 2**20])
+def test_rows_are_narrowed_to_the_words_that_they_use(n_columns):
+    X = sparse.csr_array(([1.0, 2, 3, 4], [2, 5, 9, 7], [0, 3, 3, 4]), (3, n_columns))
+    known, words = narrow_rows(check_counts(X), np.array([0, 2, 3, 7]))
+    assert words.tolist() == [1, 3]
+    assert known.toarray().tolist() == [[1, 0], [0, 0], [0, 4]]
+    assert known.indices.dtype == known.indptr.dtype == np.int32
 
 
 def test_wrapped_rows_have_all_that_scipy_gives_its_own():

@@ -1,6 +1,7 @@
 """The state of a fit: what each spike holds, and how it is smoothed."""
 
 from collections.abc import Callable
+from functools import reduce
 from itertools import pairwise
 from typing import NamedTuple, Self
 
@@ -22,7 +23,7 @@ PRIOR_DOCUMENTS = 0.1  # added to the size of every spike
 
 _LEAST_SMOOTHING = 0.15  # with less, rare words hold documents in small spikes
 SCARCE_SMOOTHING = 0.008  # the most, if each word occurs once
-_TASK_BYTES, _MAX_TASKS = 800_000, 16
+_TASK_BYTES, _MAX_TASKS = 2**19, 16
 _CANDIDATES = np.geomspace(1e-3, 10, 41)
 
 
@@ -88,6 +89,10 @@ class Spikes(NamedTuple):
         cuts = [n_words * task // n_tasks for task in range(n_tasks + 1)]
         return self.thread_map(function, [slice(*ends) for ends in pairwise(cuts)])
 
+    def add_up(self, function: Callable[[slice], np.ndarray]) -> np.ndarray:
+        """Total a function over the ranges of words, in order."""
+        return reduce(np.add, self.by_words(function))
+
     def moments(self, weights: np.ndarray) -> np.ndarray:
         """Return each spike's Σ n and Σ weight n (n - 1), over its words."""
 
@@ -96,7 +101,7 @@ class Spikes(NamedTuple):
             add_moments(self.words[some], weights[some], sums)
             return sums[:, : len(self.sizes)]
 
-        return sum(self.by_words(add))
+        return self.add_up(add)
 
     def select(self, which: np.ndarray, pairs: np.ndarray = NO_PAIRS) -> "Spikes":
         """Copy the spikes at rising indices; the first of a pair gets the second."""

@@ -124,8 +124,8 @@ def _tabulate(spikes: Spikes, smoothing: Smoothing) -> _Tables:
         word_weights = np.ones(len(counts), np.float32)
         norms = spikes.lengths + smoothing.counts * smoothing.n_words
     else:
-        parts = spikes.by_words(lambda some: word_weights[some] @ counts[some])
-        norms = sum(parts)[:n_spikes] + smoothing.counts * word_weights.sum()
+        lengths = spikes.add_up(lambda some: word_weights[some] @ counts[some])
+        norms = lengths[:n_spikes] + smoothing.counts * word_weights.sum()
     sizes, columns = spikes.sizes + PRIOR_DOCUMENTS, blank_table(4, counts.shape[1])
     # The padding gets valid probabilities and a hopeless score.
     columns[:, n_spikes:] = [[1], [1e6], [2], [-1e30]]

@@ -32,9 +32,8 @@ def merging_costs(spikes: Spikes) -> np.ndarray:
         return roots.T @ roots
 
     norms = np.sqrt(spikes.lengths, dtype=np.float32) + 1e-15
-    costs = 1 - sum(spikes.by_words(affinities))[:n_spikes, :n_spikes] / np.outer(
-        norms, norms
-    )
+    shared = spikes.add_up(affinities)[:n_spikes, :n_spikes]
+    costs = 1 - shared / np.outer(norms, norms)
     inverses = (1 / (spikes.sizes + 1e-15)).astype(np.float32)
     return costs / np.sqrt(np.add.outer(inverses, inverses))
 
@@ -58,7 +57,7 @@ def merger_gains(spikes: Spikes, pairs: np.ndarray, smoothing: Smoothing) -> np.
         return np.bincount(cells % len(pairs), gains, len(pairs))
 
     return (
-        sum(spikes.by_words(by_word))
+        spikes.add_up(by_word)
         - _pooling(spikes.lengths[pairs], smoothing.counts * smoothing.n_words)
         + _pooling(spikes.sizes[pairs], PRIOR_DOCUMENTS)
     )

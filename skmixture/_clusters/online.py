@@ -263,7 +263,8 @@ def _with_births(
     labels = group_rows(block.counts, surprise[strangers], most, rng)
     new = Spikes.from_labels(block, labels, 1.0)
     words = padded(np.hstack([given.table, new.table]), np.float32)
-    return Spikes(words, *map(np.append, given[1:4], new[1:4]))
+    lengths, sizes, slots = map(np.append, given[1:4], new[1:4])
+    return Spikes(words, lengths, sizes, slots)
 
 
 def _add(old: Spikes, given: Spikes) -> Spikes:

@@ -51,7 +51,7 @@ def look_ahead(
         words[some] = extrapolate(spikes.words[some], previous.words[some], coefficient)
         return np.einsum("ij->j", words[some], dtype=float)
 
-    lengths = sum(spikes.by_words(fill))[: len(spikes.sizes)]
+    lengths = spikes.add_up(fill)[: len(spikes.sizes)]
     sizes = extrapolate(spikes.sizes, previous.sizes, coefficient)
     return spikes._replace(words=words, lengths=lengths, sizes=sizes)
 

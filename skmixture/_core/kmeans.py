@@ -42,7 +42,7 @@ def cell_means(
         members = (weights[some], labels[some], np.arange(size + 1))
         return sparse.csc_array(members, shape=(len(masses), size)) @ points[some]
 
-    sums, filled = sum(thread_map(add, _chunks(len(points), 0))), masses > 0
+    sums, filled = np.sum(thread_map(add, _chunks(len(points), 0)), axis=0), masses > 0
     return sums[filled] / masses[filled, None], masses[filled]
 
 

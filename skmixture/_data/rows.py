@@ -45,10 +45,17 @@ def pairs_of(lengths: np.ndarray, selves: np.ndarray) -> np.ndarray:
     return np.where(pairs > 1e-9 * lengths**2, pairs, 0)
 
 
+def _very_sparse(counts: sparse.csr_array) -> bool:
+    """Tell whether to search for each nonzero, sooner than mark every column."""
+    return counts.nnz < counts.shape[1] // 500
+
+
 def used_columns(
     counts: sparse.csr_array, thread_map: ThreadMap = serial_map
 ) -> np.ndarray:
     """List the columns that hold a count."""
+    if _very_sparse(counts):
+        return np.unique(counts.indices).astype(np.intp)
     used = np.zeros(counts.shape[1], bool)
 
     def mark(run: slice) -> None:  # numpy is slow with indices of other types
@@ -62,14 +69,19 @@ def keep_columns(counts: sparse.csr_array, columns: np.ndarray) -> sparse.csr_ar
     """Keep the given columns, which are in rising order."""
     if len(columns) == counts.shape[1]:
         return counts
-    ranks = np.zeros(counts.shape[1], np.int32)
-    ranks[columns] = np.arange(1, len(columns) + 1, dtype=np.int32)
-    values, found, starts = counts.data, ranks.take(counts.indices), counts.indptr
+    if _very_sparse(counts):
+        places = np.searchsorted(columns, counts.indices)
+        found = (places + 1) * (np.append(columns, -1)[places] == counts.indices)
+    else:
+        ranks = np.zeros(counts.shape[1], np.int32)
+        ranks[columns] = np.arange(1, len(columns) + 1, dtype=np.int32)
+        found = ranks.take(counts.indices)
+    values, starts = counts.data, counts.indptr
     if not found.all():
         kept = np.flatnonzero(found > 0)
         values, found = values[kept], found[kept]
         starts = np.searchsorted(kept, starts).astype(np.int32)
-    return as_rows(values, found - 1, starts, len(columns))
+    return as_rows(values, np.subtract(found, 1, dtype=np.int32), starts, len(columns))
 
 
 def used_words(counts: sparse.csr_array, vocabulary: np.ndarray) -> np.ndarray:
