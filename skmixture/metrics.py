@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 from scipy.spatial.distance import cdist
-from scipy.special import logsumexp
 
 from skmixture._data.products import log_likelihoods
 from skmixture._data.rows import log_orderings, row_sums
@@ -220,7 +219,8 @@ def novelty(model: Any, X: Any) -> np.ndarray:
     if hasattr(model, "predict_proba"):
         # Clusters' own scores reward a row for repeating its words, whatever they are.
         joint = counts @ np.log(topics).T + np.log(model.weights_[in_use(model)])
-        by_model = logsumexp(joint, axis=1)
+        best = joint.max(axis=1)  # several times sooner than scipy's logsumexp
+        by_model = best + np.log(np.exp(joint - best[:, None]).sum(axis=1))
     else:
         by_model = model.score_samples(rows) - log_orderings(counts)
     lengths = row_sums(counts)

@@ -61,6 +61,12 @@ def test_an_invalid_measure_is_refused(atoms, weights):
         MixingMeasure(atoms, weights)
 
 
+@pytest.mark.parametrize("first", [[2, 1], [0, 0], [2, -1]])
+def test_the_mean_of_factored_atoms_is_that_of_the_atoms(first):
+    measure = MixingMeasure([first, [1, 3]], [1, 3], components=[[6, 4, 0], [0, 1, 2]])
+    assert_allclose(measure.mean(), measure.weights @ measure.atoms)
+
+
 def test_factored_atoms_are_clipped_onto_the_simplex():
     measure = MixingMeasure(
         [[2, -1], [0.5, 0.5]], [1, 3], components=[[0.6, 0.4, 0], [0, 0.4, 0.6]]

@@ -111,6 +111,11 @@ class MixingMeasure(PubliclyPickled):
 
     def mean(self) -> np.ndarray:
         """Return the expected distribution over words, of shape (n_words,)."""
+        points, axes = self.coordinates, self.components
+        if axes is not None and min(points.min(), axes.min()) >= 0:
+            sums = points @ axes.sum(axis=1)
+            if sums.all():  # nothing is clipped, so no atom need be built
+                return (self.weights / sums) @ points @ axes
         mean = np.zeros(self.n_words)
         for chunk in self.chunks():
             mean += self.weights[chunk] @ self.build(chunk)
