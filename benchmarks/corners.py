@@ -3,7 +3,8 @@
 Run as ``python -m benchmarks.corners``. Cells are the peer's time over ours, so below
 1 is a loss. Peers, all from scikit-learn: LatentDirichletAllocation, with its better
 `n_jobs`, for the two mixtures, and TruncatedSVD for the basis. `benchmarks.clusters`,
-`benchmarks.coins` and `benchmarks.histograms` have those estimators' own peers.
+`benchmarks.coins` and `benchmarks.histograms` have those estimators' own peers, and
+`benchmarks.calls` the other public names.
 """
 
 import copy
@@ -28,21 +29,21 @@ def inputs():
     middling = make_corpus(2000, 2000, 10)
     yield "tiny", make_corpus(100, 200, 5), 5
     yield "wide", make_corpus(300, 200_000, 10), 10
-    yield "tall", make_corpus(20_000, 50, 5), 5
+    yield "tall", make_corpus(10_000, 50, 5), 5
     yield "dense", middling.toarray(), 10
     yield "DataFrame", pd.DataFrame(middling.toarray()).add_prefix("w"), 10
     yield "k=2", middling, 2
-    yield "k=500", make_corpus(4000, 4000, 500), 500
+    yield "k=500", make_corpus(2000, 2000, 500), 500
 
 
 def quickest(function):
     _, seconds = timed(function)
-    return seconds if seconds > 0.5 else min(timed(function)[1] for _ in range(3))
+    return seconds if seconds > 0.25 else min(timed(function)[1] for _ in range(3))
 
 
 def time_methods(model, X):
     calls = {}
-    model.fit(X[:100])
+    model.fit(X[:100])  # load the kernels
     seconds = {"fit": quickest(partial(model.fit, X))}
     X = X[:2000]
     coordinates = model.transform(X[:100])
