@@ -42,7 +42,7 @@ def cell_means(
         members = (weights[some], labels[some], np.arange(size + 1))
         return sparse.csc_array(members, shape=(len(masses), size)) @ points[some]
 
-    sums, filled = np.sum(thread_map(add, _chunks(len(points), 0)), axis=0), masses > 0
+    sums, filled = np.sum(thread_map(add, _chunks(*points.shape)), axis=0), masses > 0
     return sums[filled] / masses[filled, None], masses[filled]
 
 
@@ -88,7 +88,7 @@ def cluster(
     thread_map: ThreadMap = serial_map,
 ) -> np.ndarray:
     """Label the points with at most `max_centres` cells, no finer than `radius`."""
-    points = points.astype(np.float32)
+    points = np.asarray(points, np.float32)
     centres = points[
         spread_centres(points, weights, max_centres, radius, rng, thread_map)
     ]
