@@ -1,13 +1,14 @@
 """Every public method of the count estimators, on awkward inputs, beside a peer.
 
-Run as ``python -m benchmarks.corners``. Cells are the peer's time over ours, so below
-1 is a loss. Peers, all from scikit-learn: LatentDirichletAllocation, with its better
-`n_jobs`, for the two mixtures, and TruncatedSVD for the basis. `benchmarks.clusters`,
-`benchmarks.coins` and `benchmarks.histograms` have those estimators' own peers, and
-`benchmarks.calls` the other public names.
+Run as ``python -m benchmarks.corners [INPUT ...]``. Cells are the peer's time over
+ours, so below 1 is a loss. Peers: scikit-learn's LatentDirichletAllocation, with its
+better `n_jobs`, for the mixtures, and TruncatedSVD for the basis.
+`benchmarks.clusters`, `benchmarks.coins` and `benchmarks.histograms` have those
+estimators' own peers, and `benchmarks.calls` the other public names.
 """
 
 import copy
+import sys
 import warnings
 from functools import partial
 
@@ -26,14 +27,14 @@ from skmixture.metrics import completion_perplexity
 
 
 def inputs():
-    middling = make_corpus(2000, 2000, 10)
+    middling = make_corpus(1000, 2000, 10)
     yield "tiny", make_corpus(100, 200, 5), 5
     yield "wide", make_corpus(300, 200_000, 10), 10
     yield "tall", make_corpus(10_000, 50, 5), 5
     yield "dense", middling.toarray(), 10
     yield "DataFrame", pd.DataFrame(middling.toarray()).add_prefix("w"), 10
     yield "k=2", middling, 2
-    yield "k=500", make_corpus(2000, 2000, 500), 500
+    yield "k=500", make_corpus(1000, 2000, 500), 500
 
 
 def quickest(function):
@@ -45,7 +46,7 @@ def time_methods(model, X):
     calls = {}
     model.fit(X[:100])  # load the kernels
     seconds = {"fit": quickest(partial(model.fit, X))}
-    X = X[:2000]
+    X = X[:500]
     coordinates = model.transform(X[:100])
     calls["transform"] = partial(model.transform, X)
     calls["one row"] = partial(model.transform, X[:1])
@@ -54,7 +55,7 @@ def time_methods(model, X):
     if hasattr(model, "perplexity"):
         calls["score"] = partial(model.score, X)
         calls["perplexity"] = partial(model.perplexity, X)
-        calls["partial_fit"] = partial(copy.deepcopy(model).partial_fit, X[:500])
+        calls["partial_fit"] = partial(copy.deepcopy(model).partial_fit, X)
         calls["top_documents"] = partial(top_documents, model, X)
         calls["completion"] = partial(completion_perplexity, model, X)
     return seconds | {name: quickest(call) for name, call in calls.items()}
@@ -79,4 +80,5 @@ def compare(name, X, k):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    report("corners", [row for case in inputs() for row in compare(*case)])
+    cases = [case for case in inputs() if case[0] in sys.argv or not sys.argv[1:]]
+    report("corners", [row for case in cases for row in compare(*case)])
