@@ -107,12 +107,13 @@ def assign(
     A row of fractional weight leaves out one of its equal parts: 1.2, for 2.4.
     """
     settings = _Settings(1 / word_size, float(smoothing.dispersion), leave_out)
+    tables = _tabulate(spikes, smoothing)
     words, by_spike, overlaps, log_likelihood = blocks.total(
-        _assign_block, _tabulate(spikes, smoothing), settings, pairs
+        _assign_block, tables, settings, pairs
     )
     lengths, sizes, support = by_spike[:, : len(spikes.sizes)]
     log_likelihood -= sizes.sum() * np.log((spikes.sizes + PRIOR_DOCUMENTS).sum())
-    copy = blank_table(*words.shape)  # a block will use `words` again
+    copy = tables.logs  # is no longer needed, while a block will use `words` again
     spikes.by_words(lambda some: np.copyto(copy[some], words[some]))
     found = spikes._replace(words=copy, lengths=lengths, sizes=sizes)
     return Assignment(found, log_likelihood, support, overlaps)
