@@ -144,7 +144,7 @@ def from_files(paths, load=sparse.load_npz):
 def test_blocks_on_disk_are_never_all_in_memory(tmp_path, large):
     sparse.save_npz(tmp_path / "block.npz", X, compressed=False)
     peaks = []
-    for n_blocks in (4, 4, 16):  # the first fit compiles
+    for n_blocks in (1, 4, 14):  # the first fit compiles
         lazy = from_files([tmp_path / "block.npz"] * n_blocks)
         tracemalloc.start()
         with dask.config.set(scheduler="synchronous"):
