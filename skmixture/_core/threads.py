@@ -1,6 +1,7 @@
 """Threads that end with the call, and a BLAS that keeps to one of them."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -76,17 +77,43 @@ def serial_map(function: Callable[[Any], Any], items: Sequence[Any]) -> list:
 def threads(n_jobs: int | None) -> Iterator[ThreadMap]:
     """Pin BLAS, and give an ordered `map` on threads that end with the context."""
     pool: ThreadPoolExecutor | None = None
+    n_threads = 1
 
     def thread_map(function: Callable[[Any], Any], items: Sequence[Any]) -> list:
-        nonlocal pool
+        nonlocal pool, n_threads
         if len(items) < 2 or n_jobs == 1:
             return serial_map(function, items)
-        pool = pool or ThreadPoolExecutor(_count_threads(n_jobs))
-        return list(pool.map(function, items))
+        if pool is None:
+            pool = ThreadPoolExecutor(n_threads := _count_threads(n_jobs))
+        return _share(function, items, pool, min(n_threads, len(items)) - 1)
 
     with one_blas_thread:
         try:
             yield thread_map
         finally:
             if pool is not None:
-                pool.shutdown(cancel_futures=True)
+                pool.shutdown()
+
+
+def _share(
+    function: Callable[[Any], Any],
+    items: Sequence[Any],
+    pool: ThreadPoolExecutor,
+    n_helpers: int,
+) -> list:
+    """Work beside the helpers: waking a thread for each item would cost more."""
+    results, waiting = [None] * len(items), iter(range(len(items)))
+
+    def work() -> None:
+        try:
+            for place in waiting:  # each step of the iterator holds the GIL
+                results[place] = function(items[place])
+        finally:
+            deque(waiting, maxlen=0)  # after an error or an interrupt, start no more
+
+    helpers = [pool.submit(work) for _ in range(n_helpers)]
+    work()
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+    return results
