@@ -12,7 +12,6 @@ from skmixture._data.corpus import corpus_in_memory
 from skmixture._data.products import add_to_words, project
 from skmixture._data.rows import canonical_rows, keep_columns, narrow_rows, pair_counts
 from skmixture._data.runs import (
-    as_rows,
     map_rows,
     quick_runs,
     slice_rows,
@@ -183,10 +182,3 @@ def test_rows_are_narrowed_to_the_words_that_they_use(n_columns):
     assert words.tolist() == [1, 3]
     assert known.toarray().tolist() == [[1, 0], [0, 0], [0, 4]]
     assert known.indices.dtype == known.indptr.dtype == np.int32
-
-
-def test_wrapped_rows_have_all_that_scipy_gives_its_own():
-    own = sparse.csr_array(np.eye(3))
-    assert (
-        vars(as_rows(own.data, own.indices, own.indptr, 3)).keys() == vars(own).keys()
-    )

@@ -9,6 +9,7 @@ from scipy import sparse
 from skmixture._basis.john import spherical_basis
 from skmixture._basis.subspace import MIN_ROUNDS, Subspace, find_subspace
 from skmixture._core.persist import Value
+from skmixture._core.tall import fill_by_ranges
 from skmixture._core.threads import ThreadMap
 from skmixture._data.corpus import Corpus
 from skmixture._data.products import word_table
@@ -98,18 +99,21 @@ def fit_basis(
     """Return the basis, and the eigenpairs within it, from which mixtures start."""
     subspace = find_subspace(corpus, n_components, epsilon, rng, min_rounds)
     sample = corpus.sample(128, 50_000, rng)
-    axes, distortion = spherical_basis(subspace, sample, epsilon)
-    roots, (n_kept, rank) = (
-        np.sqrt(subspace.copies),
-        (axes.shape[1], len(subspace.values)),
+    axes, distortion = spherical_basis(subspace, sample, epsilon, corpus.thread_map)
+    roots, n_kept, rank = np.sqrt(subspace.copies), axes.shape[1], len(subspace.values)
+    scaled = fill_by_ranges(
+        lambda words: axes[words] * roots[words, None],
+        np.empty(axes.shape),
+        corpus.thread_map,
     )
+    mean = (corpus.frequencies / subspace.copies) @ scaled
     basis = Basis(
-        axes * roots[:, None],
+        scaled,
         subspace.copies,
         corpus.vocabulary,
         corpus.n_features,
         np.pad(subspace.values, (0, n_components - rank)),
-        np.pad((corpus.frequencies / roots) @ axes, (0, n_components - n_kept)),
+        np.pad(mean, (0, n_components - n_kept)),
         distortion,
     )
     return basis, subspace if n_kept == rank else subspace.within(axes)

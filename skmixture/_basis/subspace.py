@@ -1,19 +1,19 @@
 """The span of the 2-snapshot matrix, after isotropy (LRSS §4, Lemmas 4.3 and 4.9)."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from skmixture._core.jit import kernel
-from skmixture._core.simd import WIDTH, load, padded, spread, store
+from skmixture._core.simd import WIDTH, load, padded_empty, padded_zeros, spread, store
+from skmixture._core.tall import fill_by_ranges, ranges, total_by_ranges
 from skmixture._data.corpus import Corpus
 from skmixture._data.passes import Block
 from skmixture._data.rows import pair_counts, row_sums
+from skmixture._data.runs import with_values
 
 CLEAR_OF_NOISE = 1.5  # times `Subspace.noise`, an eigenvalue is surely signal
 _SPARE_VECTORS = 6  # at least; the block is rounded up, as a few more cost nothing
-_BLOCK = 16
 MIN_ROUNDS, _MAX_ROUNDS = 4, 40
 
 
@@ -44,7 +44,7 @@ class Subspace(NamedTuple):
     @property
     def projector(self) -> np.ndarray:
         """The table that turns word frequencies into coordinates."""
-        return self.vectors / np.sqrt(self.copies)[:, None]
+        return self.vectors / np.sqrt(self.copies, dtype=self.vectors.dtype)[:, None]
 
     def within(self, axes: np.ndarray) -> "Subspace":
         """Return the eigenpairs inside the span of some orthonormal axes."""
@@ -82,65 +82,115 @@ def find_subspace(
         2 * np.sqrt((levels**2).sum() * variance) / mass + levels.sum() * skew / mass**2
     )
 
-    left = (scale / mass).astype(np.float32)[:, None]
-    right = scale.astype(np.float32)[:, None]
-    self_pairs = (diagonal * scale**2 / mass).astype(np.float32)[:, None]
-
-    def multiply(vectors: np.ndarray) -> np.ndarray:
-        table = padded(vectors * right, np.float32)
-        (product,) = corpus.blocks.total(_pair_product, table)
-        return product[:, : vectors.shape[1]] * left - self_pairs * vectors
-
-    width = -(-(n_components + _SPARE_VECTORS) // _BLOCK) * _BLOCK
-    start = rng.random((n_words, min(width, common.sum())), np.float32) - 0.5
-    start[:, 0] = mean
-    start *= np.sqrt(levels, dtype=np.float32)[:, None]
-    if start.shape[1] == common.sum():
-        start[common] = np.eye(start.shape[1])
-    values, vectors = _leading_eigenpairs(
-        multiply, start, n_components, noise, min_rounds
+    factors = (scale**2 / mass, diagonal * scale**2 / mass, copies)
+    pairs = _Pairs(corpus, *np.array(factors, np.float32)[:, :, None])
+    start = _start(mean, scale, n_components + _SPARE_VECTORS, corpus, rng)
+    values, table, rotation = _leading_eigenpairs(
+        pairs, start, n_components, noise, min_rounds
     )
     rank = (values[:n_components] >= max(epsilon**2 / n_components, 1e-6)).sum()
     if not rank:
         return mean_only
-    spare = vectors[:, n_components : (values > CLEAR_OF_NOISE * noise).sum()]
-    return Subspace(
-        vectors[:, :rank].astype(float),
-        values[:rank],
-        copies,
-        noise,
-        spare if rank == n_components else spare[:, :0],
+    n_clear = (values > CLEAR_OF_NOISE * noise).sum() if rank == n_components else 0
+    rotation, roots = rotation[:, : max(rank, n_clear)].copy(), np.sqrt(pairs.copies)
+    vectors = fill_by_ranges(
+        lambda words: table[words] @ rotation * roots[words],
+        np.empty((n_words, rotation.shape[1]), np.float32),
+        corpus.thread_map,
     )
+    return Subspace(vectors[:, :rank], values[:rank], copies, noise, vectors[:, rank:])
+
+
+class _Pairs(NamedTuple):
+    """S² A, whose eigenvectors are those of S A S, times S.
+
+    It is `factors` times the corpus's weighted Σ x xᵀ, less a diagonal of `selves`.
+    """
+
+    corpus: Corpus
+    factors: np.ndarray
+    selves: np.ndarray
+    copies: np.ndarray
+
+    def multiply(self, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the product, and the table's inner products with itself and it."""
+        (product,) = self.corpus.blocks.total(_pair_product, table)
+
+        def finish(words: slice) -> np.ndarray:
+            part, new = table[words], product[words]
+            new *= self.factors[words]
+            new -= self.selves[words] * part
+            weighted = (part * self.copies[words]).T
+            return np.array([weighted @ part, weighted @ new], float)
+
+        return product, total_by_ranges(finish, table, self.corpus.thread_map)
+
+    def advance(
+        self, table: np.ndarray, product: np.ndarray, shift: float, matrix: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return (product - shift table) @ matrix, and its columns' squared norms."""
+        following = padded_empty(*table.shape)
+
+        def fill(words: slice) -> np.ndarray:
+            shifted = product[words] - np.float32(shift) * table[words]
+            new = np.matmul(shifted, matrix, following[words])
+            return self.copies[words, 0] @ np.square(new, shifted)
+
+        return following, total_by_ranges(fill, table, self.corpus.thread_map)
+
+
+def _start(
+    mean: np.ndarray,
+    scale: np.ndarray,
+    size: int,
+    corpus: Corpus,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """Return the mean and random vectors; or if few words are common, one for each."""
+    table, common = padded_zeros(len(mean), size, np.float32), np.flatnonzero(scale)
+    if len(common) <= table.shape[1]:
+        table[common, np.arange(len(common))] = scale[common]
+        return table
+    sizes = (scale * np.sqrt(scale * mean)).astype(np.float32)[:, None]
+
+    def draw(task: tuple[slice, int]) -> None:
+        words, seed = task
+        np.random.default_rng(seed).random(dtype=np.float32, out=table[words])
+        table[words] -= 0.5
+        table[words, 0] = mean[words]
+        table[words] *= sizes[words]
+
+    corpus.thread_map(draw, [(words, rng.integers(2**63)) for words in ranges(table)])
+    return table
 
 
 def _leading_eigenpairs(
-    multiply: Callable[[np.ndarray], np.ndarray],
-    vectors: np.ndarray,
-    count: int,
-    noise: float,
-    min_rounds: int,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Run block power iteration, shifted so that negative eigenvalues die out."""
+    pairs: _Pairs, table: np.ndarray, count: int, noise: float, min_rounds: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Run block power iteration, shifted so that negative eigenvalues die out.
+
+    Returns the eigenvalues, a table, and the matrix that turns it into eigenvectors.
+    """
     # A few directions must be exact. Many lie close together, and any mix will do.
     tolerance = min(0.2, 0.0015 * count**2)
     lowest = 0.0
     for rounds in range(1, _MAX_ROUNDS + 1):
-        whiten = _whitener((vectors.T @ vectors).astype(float))
-        product = multiply(vectors)
-        values, axes = np.linalg.eigh(whiten.T @ (vectors.T @ product) @ whiten)
-        values, rotation = values[::-1], (whiten @ axes[:, ::-1]).astype(np.float32)
+        product, (gram, inner) = pairs.multiply(table)
+        whiten = _whitener(gram)
+        values, axes = np.linalg.eigh(whiten.T @ inner @ whiten)
+        values, rotation = values[::-1], np.zeros(gram.shape, np.float32)
+        rotation[:, : len(values)] = whiten @ axes[:, ::-1]
         lowest = min(lowest, values[-1])
-        shift = np.float32((lowest + min(values[-1], values[:count][-1] / 2)) / 2)
-        product -= shift * vectors
-        following = product @ rotation
+        shift = (lowest + min(values[-1], values[:count][-1] / 2)) / 2
+        following, squares = pairs.advance(table, product, shift, rotation)
         # Squared residuals, since Ritz vectors are orthogonal to them.
-        squares = np.einsum("ij,ij->j", following, following) - (values - shift) ** 2
-        errors = squares[:count] / np.maximum(values[:count], 3 * noise + 1e-3) ** 2
+        residuals = squares[: len(values)] - (values - shift) ** 2
+        errors = (residuals / np.maximum(values, 3 * noise + 1e-3) ** 2)[:count]
         settled = rounds >= min_rounds and errors.mean() < tolerance**2
-        if settled or rounds == _MAX_ROUNDS or not following.any():
+        if settled or rounds == _MAX_ROUNDS or not squares.any():
             break
-        vectors = following
-    return values, vectors @ rotation
+        table = following
+    return values, table, rotation
 
 
 def _whitener(gram: np.ndarray) -> np.ndarray:
@@ -163,8 +213,7 @@ def _pair_weights(block: Block) -> np.ndarray:
 def _pair_totals(block: Block) -> tuple:
     """Total the pairs of a word with itself, all pairs, and terms of their noise."""
     counts, weights = block.counts, _pair_weights(block)
-    selves = counts.copy()
-    selves.data *= np.minimum(counts.data, 1)
+    selves = with_values(counts, counts.data * np.minimum(counts.data, 1))
     n_words = row_sums(counts, np.ceil(counts.data))
     masses = np.where(weights > 0, block.weights * row_sums(counts), 0)
     variances = masses**2 / block.weights / np.maximum(n_words * (n_words - 1), 1)
@@ -195,9 +244,9 @@ def _add_pair_product(
 ) -> None:
     """Add the sum over rows x of weight * x xᵀ table to `out`."""
     width = table.shape[1]
-    for row in range(len(weights)):
-        first, last = np.uint64(starts[row]), np.uint64(starts[row + 1])
-        for lane in range(0, width, WIDTH):
+    for lane in range(0, width, WIDTH):  # a strip of the tables stays in the cache
+        for row in range(len(weights)):
+            first, last = np.uint64(starts[row]), np.uint64(starts[row + 1])
             point = spread(0, table)
             for entry in range(first, last):
                 word = load(table, words[entry] * width + lane)

@@ -1,8 +1,6 @@
 """The state of a fit: what each spike holds, and how it is smoothed."""
 
 from collections.abc import Callable
-from functools import reduce
-from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -10,11 +8,11 @@ import numpy as np
 from skmixture._clusters.tables import (
     add_labelled,
     add_moments,
-    blank_table,
     gather_columns,
 )
 from skmixture._core.agglomerate import NO_PAIRS
-from skmixture._core.simd import WIDTH, padded, padded_zeros
+from skmixture._core.simd import WIDTH, padded, padded_empty, padded_zeros
+from skmixture._core.tall import ranges, total_by_ranges
 from skmixture._core.threads import ThreadMap, serial_map
 from skmixture._data.passes import Block
 from skmixture._data.rows import row_sums
@@ -23,7 +21,6 @@ PRIOR_DOCUMENTS = 0.1  # added to the size of every spike
 
 _LEAST_SMOOTHING = 0.15  # with less, rare words hold documents in small spikes
 SCARCE_SMOOTHING = 0.008  # the most, if each word occurs once
-_TASK_BYTES, _MAX_TASKS = 2**19, 16
 _CANDIDATES = np.geomspace(1e-3, 10, 41)
 
 
@@ -82,16 +79,11 @@ class Spikes(NamedTuple):
 
     def by_words(self, function: Callable[[slice], object]) -> list:
         """Call a function on ranges of the words, cut by the table's shape alone."""
-        n_words, width = self.words.shape
-        # A range is no shorter than wide, so that results of spikes x spikes are small.
-        most = min(self.words.nbytes // _TASK_BYTES, n_words // width, _MAX_TASKS)
-        n_tasks = 1 << max(most.bit_length() - 1, 0)
-        cuts = [n_words * task // n_tasks for task in range(n_tasks + 1)]
-        return self.thread_map(function, [slice(*ends) for ends in pairwise(cuts)])
+        return self.thread_map(function, ranges(self.words))
 
     def add_up(self, function: Callable[[slice], np.ndarray]) -> np.ndarray:
         """Total a function over the ranges of words, in order."""
-        return reduce(np.add, self.by_words(function))
+        return total_by_ranges(function, self.words, self.thread_map)
 
     def moments(self, weights: np.ndarray) -> np.ndarray:
         """Return each spike's Σ n and Σ weight n (n - 1), over its words."""
@@ -105,7 +97,7 @@ class Spikes(NamedTuple):
 
     def select(self, which: np.ndarray, pairs: np.ndarray = NO_PAIRS) -> "Spikes":
         """Copy the spikes at rising indices; the first of a pair gets the second."""
-        words, (kept, emptied) = blank_table(len(self.words), len(which)), pairs.T
+        words, (kept, emptied) = padded_empty(len(self.words), len(which)), pairs.T
         # The padding may hold any counts, so whole rows are written in one go.
         columns = np.resize(which, words.shape[1]).astype(np.uint32)
         additions = np.column_stack([np.searchsorted(which, kept), emptied]).astype(

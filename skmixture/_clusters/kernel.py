@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skmixture._clusters.counts import PRIOR_DOCUMENTS, Smoothing, Spikes
-from skmixture._clusters.tables import blank_table, fill_divergences, fill_logs
+from skmixture._clusters.tables import fill_divergences, fill_logs
 from skmixture._core.agglomerate import NO_PAIRS
 from skmixture._core.jit import inlined, kernel
 from skmixture._core.simd import (
@@ -17,6 +17,7 @@ from skmixture._core.simd import (
     maximum,
     minimum,
     padded,
+    padded_empty,
     padded_zeros,
     spread,
     store,
@@ -127,12 +128,12 @@ def _tabulate(spikes: Spikes, smoothing: Smoothing) -> _Tables:
     else:
         lengths = spikes.add_up(lambda some: word_weights[some] @ counts[some])
         norms = lengths[:n_spikes] + smoothing.counts * word_weights.sum()
-    sizes, columns = spikes.sizes + PRIOR_DOCUMENTS, blank_table(4, counts.shape[1])
+    sizes, columns = spikes.sizes + PRIOR_DOCUMENTS, padded_empty(4, counts.shape[1])
     # The padding gets valid probabilities and a hopeless score.
     columns[:, n_spikes:] = [[1], [1e6], [2], [-1e30]]
     for row, values in enumerate([smoothing.counts, norms, sizes, np.log(sizes)]):
         columns[row, :n_spikes] = values
-    logs, prior, inverses = blank_table(*counts.shape), columns[0], 1 / columns[1]
+    logs, prior, inverses = padded_empty(*counts.shape), columns[0], 1 / columns[1]
     spikes.by_words(lambda some: fill_logs(counts[some], prior, inverses, logs[some]))
     return _Tables._make([counts, logs, *columns, word_weights])
 
@@ -140,9 +141,9 @@ def _tabulate(spikes: Spikes, smoothing: Smoothing) -> _Tables:
 def _assign_block(
     block: Block, tables: _Tables, settings: _Settings, pairs: np.ndarray
 ) -> tuple:
-    counts, (n_words, width) = block.counts, tables.counts.shape
+    counts, width = block.counts, tables.counts.shape[1]
     totals = _Totals(
-        _zeroed_table(block, n_words, width),
+        block.word_table(width),
         padded_zeros(3, width, float),
         np.zeros(len(pairs)),
     )
@@ -158,15 +159,6 @@ def _assign_block(
         totals,
     )
     return *totals, log_likelihood
-
-
-def _zeroed_table(block: Block, n_words: int, width: int) -> np.ndarray:
-    """Use one memory for every width: getting and freeing it is slow, and serial."""
-    if len(block.memory.get("spike table", ())) < n_words * width:
-        block.memory["spike table"] = blank_table(n_words, width).ravel()
-    table = block.memory["spike table"][: n_words * width]
-    table.fill(0)
-    return table.reshape(n_words, width)
 
 
 @inlined

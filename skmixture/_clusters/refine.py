@@ -9,9 +9,9 @@ from skmixture._clusters.counts import Spikes, best_pseudocount, plain_smoothing
 from skmixture._clusters.kernel import assign
 from skmixture._clusters.merge import MIN_SUPPORT, closest_pairs, needless_pairs
 from skmixture._clusters.smoothing import Dispersion, informative_smoothing
-from skmixture._clusters.tables import blank_table
 from skmixture._core.agglomerate import NO_PAIRS
 from skmixture._core.momentum import Momentum, extrapolate
+from skmixture._core.simd import padded_empty
 from skmixture._data.corpus import Corpus
 
 # The fewest parameters per word that `tol` is scaled by; float32 resolves no less.
@@ -45,7 +45,7 @@ def look_ahead(
     restart = len(previous.sizes) != len(spikes.sizes)
     if not (coefficient := momentum.step(objective, restart=restart)):
         return spikes
-    words = blank_table(*spikes.words.shape)
+    words = padded_empty(*spikes.words.shape)
 
     def fill(some: slice) -> np.ndarray:
         words[some] = extrapolate(spikes.words[some], previous.words[some], coefficient)

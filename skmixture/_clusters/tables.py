@@ -6,14 +6,6 @@ from skmixture._core.jit import kernel
 from skmixture._core.simd import WIDTH, load, log, spread, store, total, widen
 
 
-def blank_table(n_words: int, n_spikes: int) -> np.ndarray:
-    """Allocate a padded table, which threads will be the first to write."""
-    size = n_words * (width := -(-n_spikes // WIDTH) * WIDTH)
-    memory = np.empty(size + WIDTH, np.float32)
-    start = -memory.ctypes.data // memory.itemsize % WIDTH
-    return memory[start : start + size].reshape(n_words, width)
-
-
 @kernel
 def add_labelled(
     rows: tuple, chosen: np.ndarray, labels: np.ndarray, out: np.ndarray

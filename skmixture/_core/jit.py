@@ -31,7 +31,7 @@ def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     return numba.njit(**options)(function)
 
 
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+def kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """Compile a serial loop that releases the GIL, cached on disk.
 
     Kernels are serial because numba's own threads die in a forked child and sum
@@ -42,9 +42,14 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     # numba checks only a kernel's own file, but names the cache after the function.
     function.__qualname__ += "_" + _fingerprint(function.__module__)
     try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
+        return numba.njit(cache=True, **_OPTIONS, **options)(function)
     except RuntimeError:  # numba found no folder that it may write to
-        return numba.njit(**_OPTIONS)(function)
+        return numba.njit(**_OPTIONS, **options)(function)
+
+
+def bare_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a kernel that allocates nothing; without reference counts, far sooner."""
+    return kernel(function, _nrt=False)
 
 
 def _refuse_to_interpret(*arguments: Any) -> Any:

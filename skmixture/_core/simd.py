@@ -8,6 +8,7 @@ addressed by flat offset, without bounds checks.
 
 import math
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -30,13 +31,28 @@ _CACHE_LINE = 64
 _INDEX = ir.IntType(32)
 
 
+def padded_size(size: int) -> int:
+    """Round up to whole vectors."""
+    return -(-size // WIDTH) * WIDTH
+
+
+def _aligned(
+    allocate: Callable[..., np.ndarray], n_rows: int, n_columns: int, dtype: DTypeLike
+) -> np.ndarray:
+    width = padded_size(n_columns)
+    memory = allocate(n_rows * width + WIDTH, dtype)
+    start = -memory.ctypes.data % _CACHE_LINE // memory.itemsize
+    return memory[start : start + n_rows * width].reshape(n_rows, width)
+
+
 def padded_zeros(n_rows: int, n_columns: int, dtype: DTypeLike) -> np.ndarray:
     """Return a table whose rows are whole vectors and start on cache lines."""
-    width = -(-n_columns // WIDTH) * WIDTH
-    size = n_rows * width * np.dtype(dtype).itemsize
-    memory = np.zeros(size + _CACHE_LINE, np.uint8)
-    start = -memory.ctypes.data % _CACHE_LINE
-    return memory[start : start + size].view(dtype).reshape(n_rows, width)
+    return _aligned(np.zeros, n_rows, n_columns, dtype)
+
+
+def padded_empty(n_rows: int, n_columns: int) -> np.ndarray:
+    """Return such a table of float32, which threads will be the first to write."""
+    return _aligned(np.empty, n_rows, n_columns, np.float32)
 
 
 def padded(values: np.ndarray, dtype: DTypeLike) -> np.ndarray:
@@ -119,16 +135,22 @@ def total(_: Any, vector: Any) -> Any:
 
 
 def _choose(comparison: str) -> Any:
-    """Make the intrinsic that takes, in each lane, the value that wins a comparison."""
+    """Make the intrinsic that takes, in each lane, the value that wins a comparison.
+
+    Two numbers are compared in the type of the first. Python's `min` and `max` would
+    be compiled anew for each pair of types.
+    """
 
     @intrinsic
     def choose(_: Any, left: Any, right: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            return builder.select(
-                builder.fcmp_ordered(comparison, *arguments), *arguments
-            )
+        kind = types.unliteral(left)
 
-        return left(left, left), emit
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            whole = isinstance(kind, types.Integer)
+            compare = builder.icmp_signed if whole else builder.fcmp_ordered
+            return builder.select(compare(comparison, *arguments), *arguments)
+
+        return kind(kind, kind), emit
 
     return choose
 

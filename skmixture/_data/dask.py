@@ -12,7 +12,8 @@ from scipy import sparse
 from skmixture._core.threads import ThreadMap
 from skmixture._data.corpus import Corpus, prepare, require_words
 from skmixture._data.dask_blocks import KeptBlocks, LazyBlocks, as_chunks
-from skmixture._data.passes import Block, slice_rows
+from skmixture._data.passes import Block
+from skmixture._data.runs import slice_rows
 from skmixture._data.validate import check_counts, check_weights
 
 # Sizes count nonzeros and rows. They alone lay a corpus out, so schedulers agree.

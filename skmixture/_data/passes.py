@@ -3,14 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
-from itertools import pairwise
 from operator import add
 from typing import Any, Protocol
 
 import numpy as np
 from scipy import sparse
 
-from skmixture._core.simd import padded_zeros
+from skmixture._core.simd import padded_empty
+from skmixture._core.tall import ranges
 from skmixture._core.threads import ThreadMap
 from skmixture._data.runs import row_slices, slice_rows
 
@@ -18,7 +18,6 @@ _MIN_LANE_NONZEROS = 20_000  # below this a thread costs more than it saves
 _ROW_NONZEROS = 4  # what a row itself costs
 _MAX_LANES = 16
 _LANE_NONZEROS, _LANE_WORDS = 40_000, 2
-_RANGE_BYTES = 2**19  # of a table, in one task
 
 
 @dataclass
@@ -38,13 +37,14 @@ class Block:
         return Block(self.counts, self.weights)
 
     def word_table(self, n_columns: int) -> np.ndarray:
-        """Return a zeroed, padded words x columns table, valid until the next call."""
-        key = f"word table {n_columns}"
-        if key in self.memory:
-            self.memory[key].fill(0)
-        else:
-            self.memory[key] = padded_zeros(self.counts.shape[1], n_columns, np.float32)
-        return self.memory[key]
+        """Return a zeroed float32 table of words x columns, until the next call."""
+        size = self.counts.shape[1] * n_columns
+        # One memory serves every width: getting and freeing it is slow, and serial.
+        if len(self.memory.get("word table", ())) < size:
+            self.memory["word table"] = padded_empty(1, size)[0]
+        table = self.memory["word table"][:size]
+        table.fill(0)
+        return table.reshape(-1, n_columns)
 
 
 class Blocks(Protocol):
@@ -63,7 +63,7 @@ def add_results(results: Sequence[tuple], thread_map: ThreadMap) -> tuple:
 
 
 def _add(parts: tuple, thread_map: ThreadMap) -> Any:
-    if not isinstance(parts[0], np.ndarray) or not parts[0].ndim:
+    if getattr(parts[0], "ndim", 0) < 2:
         return reduce(add, parts)
 
     def add_range(rows: slice) -> None:
@@ -72,13 +72,6 @@ def _add(parts: tuple, thread_map: ThreadMap) -> Any:
 
     thread_map(add_range, ranges(parts[0]) if len(parts) > 1 else [])
     return parts[0]
-
-
-def ranges(table: np.ndarray) -> list[slice]:
-    """Cut the rows of a table into tasks, by its size alone."""
-    n_tasks = min(1 + table.nbytes // _RANGE_BYTES, _MAX_LANES)
-    cuts = [len(table) * task // n_tasks for task in range(n_tasks + 1)]
-    return [slice(*ends) for ends in pairwise(cuts)]
 
 
 @dataclass
@@ -95,10 +88,11 @@ class Lanes:
     def split(cls, whole: Block, thread_map: ThreadMap) -> "Lanes":
         """Cut a block into lanes, each worth the table of words that it will fill."""
         counts = whole.counts
+        work = counts.nnz + _ROW_NONZEROS * counts.shape[0]
         # Each lane clears, fills and adds a table of all the words, at every pass.
         worthwhile = min(
-            (counts.nnz + _ROW_NONZEROS * counts.shape[0]) // _MIN_LANE_NONZEROS,
-            max(2, counts.nnz // (_LANE_NONZEROS + _LANE_WORDS * counts.shape[1])),
+            work // _MIN_LANE_NONZEROS,
+            max(2, work // (_LANE_NONZEROS + _LANE_WORDS * counts.shape[1])),
             _MAX_LANES,
         )
         slices = row_slices(counts, 1 << max(0, worthwhile.bit_length() - 1))

@@ -7,8 +7,8 @@ from scipy import sparse
 
 from skmixture._core.jit import kernel
 from skmixture._core.simd import WIDTH, load, padded_zeros, spread, store
+from skmixture._core.tall import fill_by_ranges
 from skmixture._core.threads import ThreadMap
-from skmixture._data.passes import ranges
 from skmixture._data.rows import row_sums
 
 
@@ -34,12 +34,7 @@ def word_table(
 ) -> np.ndarray:
     """Return `function(words)`, which has a row for each, by ranges on threads."""
     table = np.empty((len(words), n_columns))
-
-    def fill(some: slice) -> None:
-        table[some] = function(words[some])
-
-    thread_map(fill, ranges(table))
-    return table
+    return fill_by_ranges(lambda some: function(words[some]), table, thread_map)
 
 
 def project(counts: sparse.csr_array, table: np.ndarray) -> np.ndarray:

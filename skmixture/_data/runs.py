@@ -14,16 +14,13 @@ from skmixture._core.threads import ThreadMap
 # The nonzeros that are worth a task: to infer from, and only to read or copy.
 _INFERRED, _READ = 20_000, 80_000
 _MAX_RUNS = 16
-_PICKLED = vars(sparse.csr_array((1, 1)))
 
 
 def as_rows(
     values: np.ndarray, columns: np.ndarray, starts: np.ndarray, n_columns: int
 ) -> sparse.csr_array:
-    """Wrap arrays as they are; scipy's constructor is slow, and would copy views."""
-    # Filled in as unpickling would do it, which scipy has to keep working.
-    counts = object.__new__(sparse.csr_array)
-    vars(counts).update(_PICKLED, _shape=(len(starts) - 1, n_columns))
+    """Wrap arrays as they are; scipy's constructor would read them, and copy views."""
+    counts = sparse.csr_array((len(starts) - 1, n_columns))
     counts.data, counts.indices, counts.indptr = values, columns, starts
     return counts
 
