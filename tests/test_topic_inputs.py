@@ -88,6 +88,17 @@ def test_pyldavis_serialises_many_topics_of_few_texts():
     ).to_json()
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_pyldavis_serialises_unused_topics():
+    from pyLDAvis.lda_model import prepare
+
+    X, _ = make_mixture(1000, 300, 3)
+    vectoriser = CountVectorizer(vocabulary=[f"w{j}" for j in range(300)])
+    model = SnapshotMixtureEstimator(20, prune=True).fit(X)
+    assert model.n_components_ < 10
+    assert prepare(model, X, vectoriser, n_jobs=1).to_json()
+
+
 def test_weights_are_the_mean_proportions():
     X, _ = make_mixture(600, 300, 10, concentration=0.1, n_words=3000, n_atoms=600)
     text = CountVectorizer(stop_words="english", min_df=3).fit_transform(TEXTS)

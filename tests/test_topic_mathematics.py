@@ -10,7 +10,8 @@ from scipy.special import gammaln, logsumexp
 from skmixture import SnapshotMixtureEstimator
 from skmixture._data.validate import check_counts
 from skmixture._mixing.dirichlets import INFERENCE, DirichletMixture
-from skmixture._mixing.kernel import Rows, Words, weigh
+from skmixture._mixing.tables import Rows, Words
+from skmixture._mixing.weigh import weigh
 from skmixture._topics.sweep import Documents, Sweeps, as_table, sweep
 from skmixture.datasets import make_mixture
 

@@ -9,7 +9,9 @@ from scipy import sparse
 
 from skmixture._core.kmeans import cell_means, cluster
 from skmixture._core.persist import Value
-from skmixture._mixing.kernel import Components, Effort, Rows, Words, weigh
+from skmixture._core.threads import ThreadMap
+from skmixture._mixing.tables import Components, Effort, Rows, Words
+from skmixture._mixing.weigh import weigh
 
 INFERENCE = Effort(max_words=512, tail=0.005, least=256)
 LEARNING = Effort(max_words=48, tail=0.1, grain=0.25)
@@ -45,10 +47,12 @@ class DirichletMixture(Value):
         weights: np.ndarray,
         n_kinds: int,
         rng: np.random.Generator,
+        thread_map: ThreadMap,
     ) -> Self:
         """Start kinds beside the background, by k-means on √proportions."""
-        labels = cluster(np.sqrt(proportions), weights, n_kinds, 0.01, rng)
-        means, sizes = cell_means(proportions, weights, labels)
+        roots = np.sqrt(proportions, dtype=np.float32)
+        labels = cluster(roots, weights, n_kinds, 0.01, rng, thread_map=thread_map)
+        means, sizes = cell_means(proportions, weights, labels, thread_map)
         alphas = _NARROWER * (0.97 * means * self.precisions[0] + 0.03 * self.alphas[0])
         sizes = np.append(sizes.mean() / 2, sizes)
         return type(self)(np.vstack([self.alphas[0], alphas]), sizes / sizes.sum())

@@ -5,15 +5,15 @@ it is replaced by the Dirichlet of the same mean and total variance, which then 
 the next word; the product of the predictions is the evidence (assumed-density
 filtering, Minka and Lafferty 2002). Each lane of a vector filters under a component of
 its own. Components are tried in the order of their likeness to the row, until further
-ones add next to nothing.
+ones add next to nothing. The topics that a row hardly uses are pooled into one, since
+a Dirichlet's sums are Dirichlet too.
 """
 
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import sparse
 
-from skmixture._core.jit import inlined, kernel
+from skmixture._core.jit import bare_kernel, inlined
 from skmixture._core.simd import (
     WIDTH,
     exp,
@@ -22,126 +22,23 @@ from skmixture._core.simd import (
     log,
     maximum,
     minimum,
-    padded,
     padded_zeros,
     spread,
     store,
     total,
 )
+from skmixture._mixing.tables import NEVER, Components, Effort, Evidence, Rows, Words
 
-_NEVER = -1e30  # the log-weight of padding
+_POOLED = 3e-4  # of a row's counts; a topic with less joins the pool
 _INDEX_BITS = 2**12 - 1
+_LATER_HALF = (np.arange(WIDTH) >= WIDTH / 2).astype(np.float32)
 
 
-class Words(NamedTuple):
-    """Topic k emits word w with probability (counts[w, k] + prior) * scale[k].
+class Scratch(NamedTuple):
+    """`ratios` has a column after those of the topics, which is that of the pool."""
 
-    `own` is how many times the rows themselves are in `counts`, to be left out.
-    Arrays are padded float32, and `scale` is zero in the padding.
-    """
-
-    counts: np.ndarray
-    scale: np.ndarray
-    prior: float
-    own: float
-
-    @classmethod
-    def of(
-        cls, counts: np.ndarray, totals: np.ndarray, prior: float, own: float
-    ) -> Self:
-        """Describe padded counts, whose `totals` include the prior."""
-        return cls(counts, padded(1 / totals, np.float32), float(prior), float(own))
-
-    @classmethod
-    def fixed(cls, word_topic: np.ndarray) -> Self:
-        """Describe columns of probabilities that the rows did not help to fit."""
-        ones = np.ones(word_topic.shape[1])
-        return cls.of(padded(word_topic, np.float32), ones, 1e-20, 0)
-
-
-class Components(NamedTuple):
-    """A mixture of Dirichlets in padded float32; the first is always tried."""
-
-    alphas: np.ndarray  # components x topics
-    precisions: np.ndarray
-    squares: np.ndarray  # Σ α²
-    log_weights: np.ndarray
-    likeness: np.ndarray  # topics x components
-
-    @classmethod
-    def of(cls, alphas: np.ndarray, weights: np.ndarray) -> Self:
-        precisions = alphas.sum(axis=1)
-        means = alphas / precisions[:, None]
-        log_weights = padded(np.log(np.maximum(weights, 1e-30)), np.float32)
-        log_weights[len(weights) :] = _NEVER
-        likeness = np.log(means + 0.1 * means[0]).T
-        table, precisions, likeness = (
-            padded(part, np.float32) for part in (alphas, precisions, likeness)
-        )
-        return cls(table, precisions, (table**2).sum(axis=1), log_weights, likeness)
-
-
-class Effort(NamedTuple):
-    """How hard to work on a row.
-
-    At most `max_words` are filtered. Trying ends when the last few components hold
-    under `tail` of the evidence, but not before `least` components x topics: few
-    topics are cheap, and their narrow kinds hard to rank. Statistics are added in
-    units of at least `grain` documents.
-    """
-
-    max_words: int
-    tail: float
-    least: int = 0
-    grain: float = 0.0
-    scored: bool = False
-
-
-class Rows(NamedTuple):
-    """Count rows as kernels take them; without `weights`, nothing is learned."""
-
-    starts: np.ndarray
-    words: np.ndarray
-    values: np.ndarray
-    weights: np.ndarray
-
-    @classmethod
-    def of(cls, counts: sparse.csr_array, weights: np.ndarray | None) -> Self:
-        weights = np.zeros(0) if weights is None else weights
-        return cls(counts.indptr, counts.indices, counts.data, weights)
-
-
-class Evidence(NamedTuple):
-    """What `weigh` found.
-
-    Attributes
-    ----------
-    alphas : ndarray of shape (n_rows, width)
-        Each row's blend of the components, such that (blend + counts), normalised, is
-        about its posterior mean.
-    means : ndarray of shape (n_rows, n_topics)
-        The posterior mean, given the filtered words.
-    log_evidence : ndarray of shape (n_rows,)
-        Of each row's words in one fixed order, if `Effort.scored`. Those past the
-        filtered ones are scored at the proportions that the row came with, less
-        Schwarz's penalty for these.
-    draws : ndarray of shape (n_components, width)
-        The expected number of words that took their topic afresh from α, and not from
-        an earlier word: the tables of the Chinese restaurant.
-    sums : ndarray of shape (n_components, 3)
-        Responsibility; and weighted by it, the score of log s and its square. All of
-        a row counts for the first component in `draws` and in the last two.
-    """
-
-    alphas: np.ndarray
-    means: np.ndarray
-    log_evidence: np.ndarray
-    draws: np.ndarray
-    sums: np.ndarray
-
-
-class _Scratch(NamedTuple):
-    proportions: np.ndarray
+    shares: np.ndarray  # a row's proportions, and below them those in the pool
+    topics: np.ndarray  # the columns of `ratios` that are filtered
     ratios: np.ndarray  # filtered words x topics: φ over the word's probability
     order: np.ndarray  # the nonzero behind each of those
     ranks: np.ndarray
@@ -151,50 +48,30 @@ class _Scratch(NamedTuple):
     inverses: np.ndarray  # (what is left of α in a) / Σ a φ, by group, word and lane
     scores: np.ndarray  # for each component tried, its log-evidence
     harmonics: np.ndarray  # and the draws that it expected
-    odds: np.ndarray
+    later: np.ndarray  # 1 in the later half of a vector
 
+    @classmethod
+    def of(cls, width: int, size: int, n_words: int) -> Self:
+        """Make room for padded numbers of topics and components."""
 
-def weigh(
-    rows: Rows,
-    words: Words,
-    components: Components,
-    topic_counts: np.ndarray,
-    alphas: np.ndarray,
-    effort: Effort,
-) -> Evidence:
-    """Weigh the components for rows whose means are near `topic_counts + alphas`.
+        def floats(length: int) -> np.ndarray:
+            return np.empty(length, np.float32)
 
-    `alphas` has a row for each, or one for all.
-    """
-    (n_rows, width), size = topic_counts.shape, len(components.log_weights)
-    n_components = len(components.alphas)
-
-    def floats(length: int) -> np.ndarray:
-        return np.empty(length, np.float32)
-
-    ranks = floats(size + 1)
-    scratch = _Scratch(
-        floats(width),
-        padded_zeros(effort.max_words + 1, width, np.float32),
-        np.empty(effort.max_words, np.int64),
-        ranks,
-        ranks.view(np.int32),
-        np.zeros(size, np.int64),
-        padded_zeros(width, size, np.float32).ravel(),
-        floats(size * effort.max_words),
-        floats(size),
-        floats(size),
-        floats(WIDTH),
-    )
-    out = Evidence(
-        padded_zeros(n_rows, width, np.float32),
-        np.empty((n_rows, len(components.likeness))),
-        np.zeros(n_rows),
-        padded_zeros(n_components, width, np.float32),
-        np.zeros((size, 3)),
-    )
-    _weigh_rows(rows, words, components, topic_counts, alphas, effort, scratch, out)
-    return out._replace(sums=out.sums[:n_components])
+        ranks = floats(size + 1)
+        return cls(
+            padded_zeros(2, width, np.float32),
+            np.empty(width + 1, np.uint64),
+            padded_zeros(n_words + 1, width + 1, np.float32),
+            np.empty(n_words, np.int64),
+            ranks,
+            ranks.view(np.int32),
+            np.zeros(size, np.int64),
+            padded_zeros(width + 1, size, np.float32).ravel(),
+            floats(size * n_words),
+            floats(size),
+            floats(size),
+            _LATER_HALF,
+        )
 
 
 @inlined
@@ -220,55 +97,58 @@ def _shuffle(
 
 
 @inlined
-def _tabulate(
-    words: Words,
-    word: int,
-    own: float,
-    proportions: np.ndarray,
-    ratios: np.ndarray,
-    place: int,
-) -> None:
-    """Write a word's probabilities, its row left out, over that under `proportions`."""
-    counts, scale, prior, _ = words
-    width, zero = len(scale), spread(0, scale)
-    terms = zero
+def _pool(
+    topic_counts: np.ndarray,
+    row: int,
+    alphas: np.ndarray,
+    n_topics: int,
+    scratch: Scratch,
+) -> int:
+    """Write a row's shares, list its topics and then the pool, and count the first."""
+    shares, width = scratch.shares, alphas.shape[1]
+    prior, size = minimum(row, len(alphas) - 1) * width, 0
+    length = mass = in_pool = spread(0, shares)
     for lane in range(0, width, WIDTH):
-        term = (load(counts, word + lane) + spread(prior, scale)) * load(scale, lane)
-        store(ratios, place + lane, term)
-        terms += term * load(proportions, lane)
-    normaliser = np.float32(1) / total(terms)
+        count = load(topic_counts, row * width + lane)
+        share = count + load(alphas, prior + lane)
+        store(shares, lane, share)
+        store(shares, width + lane, share)
+        length, mass = length + count, mass + share
+    least = total(length) * np.float32(_POOLED)
+    for topic in range(n_topics):
+        used = topic_counts[row, topic] >= least
+        scratch.topics[np.uint64(size)] = topic
+        shares[1, topic] *= np.float32(not used)
+        size += used
+    scratch.topics[size] = width
     for lane in range(0, width, WIDTH):
-        term = load(ratios, place + lane) * spread(normaliser, scale)
-        if own:
-            mine = term * load(proportions, lane) * spread(own, scale)
-            rest = maximum(load(counts, word + lane) - mine, zero) + spread(
-                prior, scale
-            )
-            term = rest * load(scale, lane) * spread(normaliser, scale)
-        store(ratios, place + lane, term)
+        in_pool += load(shares, width + lane)
+    for lane in range(0, 2 * width, WIDTH):
+        whole = total(mass if lane < width else in_pool) + np.float32(1e-30)
+        store(shares, lane, load(shares, lane) / spread(whole, shares))
+    return size
 
 
 @inlined
-def _plug_in(
-    rows: Rows,
-    row: int,
-    words: Words,
-    proportions: np.ndarray,
-    thinning: float,
-    length: float,
-) -> float:
-    """Return a row's log-likelihood at `proportions`, less a penalty if thinned."""
-    width, prior, score = len(proportions), spread(words.prior, proportions), 0.0
-    for entry in range(np.uint64(rows.starts[row]), np.uint64(rows.starts[row + 1])):
-        terms = spread(0, proportions)
-        for lane in range(0, width, WIDTH):
-            term = load(words.counts, rows.words[entry] * width + lane) + prior
-            terms += term * load(words.scale, lane) * load(proportions, lane)
-        score += rows.values[entry] * np.log(np.float64(total(terms)))
-    n_present = 0
-    for proportion in proportions:
-        n_present += proportion * length > 1
-    return score - max(n_present - 1, 0) / 2 * np.log(max(thinning, 1))
+def _tabulate(
+    words: Words, word: int, own: float, place: int, scratch: Scratch
+) -> None:
+    """Write a word's probabilities, its row left out, over that under the shares."""
+    (counts, scale, prior, _), shares, ratios = words, scratch.shares, scratch.ratios
+    width, zero = len(scale), spread(0, scale)
+    start, terms, in_pool = place * ratios.shape[1], zero, zero
+    for lane in range(0, width, WIDTH):
+        term = load(counts, word * width + lane) + spread(prior, scale)
+        store(ratios, start + lane, term * load(scale, lane))
+        terms += term * load(scale, lane) * load(shares, lane)
+    normaliser = spread(np.float32(1) / total(terms), scale)
+    for lane in range(0, width, WIDTH):
+        mine = load(ratios, start + lane) * load(shares, lane) * spread(own, scale)
+        rest = maximum(load(counts, word * width + lane) - mine * normaliser, zero)
+        term = (rest + spread(prior, scale)) * load(scale, lane) * normaliser
+        store(ratios, start + lane, term)
+        in_pool += term * load(shares, width + lane)
+    ratios[place, width] = total(in_pool)
 
 
 @inlined
@@ -276,22 +156,22 @@ def _rank(
     components: Components,
     topic_counts: np.ndarray,
     row: int,
-    length: float,
-    scratch: _Scratch,
+    n_used: int,
+    scratch: Scratch,
 ) -> None:
     """Score the components by the row's topic counts."""
     likeness, ranks, bits = components.likeness, scratch.ranks, scratch.rank_bits
     size = likeness.shape[1]
     for lane in range(0, size, WIDTH):
         store(ranks, lane, load(components.log_weights, lane))
-    for topic in range(len(likeness)):
+    for place in range(n_used):
+        topic = np.int64(scratch.topics[place])
         count = topic_counts[row, topic]
-        if count > 0.003 * length:
-            # A topic's further words say less and less of its α.
-            weight = spread(count / np.sqrt(1 + count * np.float32(0.5)), ranks)
-            for lane in range(0, size, WIDTH):
-                term = weight * load(likeness, topic * size + lane)
-                store(ranks, lane, load(ranks, lane) + term)
+        # A topic's further words say less and less of its α.
+        weight = spread(count / np.sqrt(np.float32(1) + count * np.float32(0.5)), ranks)
+        for lane in range(0, size, WIDTH):
+            term = weight * load(likeness, topic * size + lane)
+            store(ranks, lane, load(ranks, lane) + term)
     ranks[0] = 1
     # With its index in the last bits of a score, a maximum finds both.
     for component in range(size):
@@ -306,47 +186,47 @@ def _take_best(ranks: np.ndarray, bits: np.ndarray) -> int:
         peaks = maximum(peaks, load(ranks, lane))
     ranks[size] = largest(peaks)
     best = bits[size] & _INDEX_BITS
-    ranks[np.uint64(best)] = 10 * _NEVER
+    ranks[np.uint64(best)] = 10 * NEVER
     return best
 
 
 @inlined
 def _filter(
-    components: Components, start: int, n_words: int, scratch: _Scratch
+    components: Components, start: int, n_words: int, n_used: int, scratch: Scratch
 ) -> None:
     """Run the words past the `WIDTH` components of `tried[start:]`."""
-    alphas, precisions, norms, log_weights, likeness = components
+    alphas, precisions, log_weights, _ = components
     ratios, filtered, scores = scratch.ratios, scratch.filtered, scratch.scores
-    n_topics = len(likeness)
+    topics, n_topics = scratch.topics, n_used + 1
     group = start * n_topics
     for place in range(WIDTH):
-        component = np.uint64(scratch.tried[start + place])
-        scores[start + place] = log_weights[component]
-        component = min(component, np.uint64(len(alphas) - 1))
-        scratch.harmonics[start + place] = precisions[component]
-        scratch.odds[place] = norms[component]
-        for topic in range(n_topics):
-            filtered[np.uint64(group + topic * WIDTH + place)] = alphas[
-                component, topic
-            ]
+        component = scratch.tried[start + place]
+        scores[start + place] = log_weights[np.uint64(component)]
+        kind = np.uint64(minimum(component, len(alphas) - 1))
+        scratch.harmonics[start + place] = precisions[kind]
+        for topic in range(n_used):
+            alpha = alphas[kind, topics[topic]]
+            filtered[np.uint64(group + topic * WIDTH + place)] = alpha
     zero, one = spread(0, scores), spread(1, scores)
     low, high = spread(1e-12, scores), spread(1e12, scores)
     first, score = load(scratch.harmonics, start), load(scores, start)
-    precision, squares = first, load(scratch.odds, 0)
+    rest, squares = first, zero
+    for topic in range(n_used):
+        a = load(filtered, group + topic * WIDTH)
+        rest, squares = rest - a, squares + a * a
+    rest = maximum(rest, zero)
+    store(filtered, group + n_used * WIDTH, rest)
+    precision, squares = first, squares + rest * rest
     shrink, rise, shrunk, harmonic, product = one, zero, one, zero, one
     for word in range(n_words):
         # One loop takes in the word before, and weighs this one.
-        normaliser, purity, overlap, before = (
-            zero,
-            zero,
-            zero,
-            np.uint64(max(word - 1, 0)),
-        )
+        normaliser = purity = overlap = zero
+        before = np.uint64(maximum(word - 1, 0))
         for topic in range(n_topics):
             a = load(filtered, group + topic * WIDTH)
-            a = a * (shrink + rise * spread(ratios[before, topic], scores))
+            a = a * (shrink + rise * spread(ratios[before, topics[topic]], scores))
             store(filtered, group + topic * WIDTH, a)
-            term = a * spread(ratios[word, topic], scores)
+            term = a * spread(ratios[word, topics[topic]], scores)
             normaliser += term
             purity += term * term
             overlap += term * a
@@ -368,18 +248,12 @@ def _filter(
         )
         precision, squares = grown * shrink, squares * shrink * shrink
         rise, shrunk = inverse * shrink, maximum(shrunk * shrink, low)
-    last, rise, shrink = (
-        np.uint64(max(n_words - 1, 0)),
-        rise / precision,
-        shrink / precision,
-    )
+    last = np.uint64(maximum(n_words - 1, 0))
+    rise, shrink = rise / precision, shrink / precision
     for topic in range(n_topics):
-        a = load(filtered, group + topic * WIDTH)
-        store(
-            filtered,
-            group + topic * WIDTH,
-            a * (shrink + rise * spread(ratios[last, topic], scores)),
-        )
+        factor = shrink + rise * spread(ratios[last, topics[topic]], scores)
+        cell = group + topic * WIDTH
+        store(filtered, cell, load(filtered, cell) * factor)
     store(scores, start, score)
     store(scratch.harmonics, start, harmonic * first)
 
@@ -390,7 +264,7 @@ def _learn(
     place: int,
     n_words: int,
     weight: float,
-    scratch: _Scratch,
+    scratch: Scratch,
     out: Evidence,
 ) -> None:
     """Add a row's statistics under the component `tried[place]`."""
@@ -401,7 +275,8 @@ def _learn(
         draws = spread(0, alphas)
         for word in range(n_words):
             inverse = scratch.inverses[np.uint64(inverses + word * WIDTH)]
-            draws += spread(inverse, alphas) * load(scratch.ratios, word * width + lane)
+            ratios = load(scratch.ratios, word * (width + WIDTH) + lane)
+            draws += spread(inverse, alphas) * ratios
         cell = component * width + lane
         draws = draws * load(alphas, cell)
         n_draws += draws
@@ -412,29 +287,30 @@ def _learn(
 
 
 @inlined
+def _mean(place: int, n_used: int, n_tried: int, scratch: Scratch) -> float:
+    """Return the posterior mean of `topics[place]`."""
+    mean = spread(0, scratch.scores)
+    for lane in range(0, n_tried, WIDTH):
+        a = load(scratch.filtered, lane * (n_used + 1) + place * WIDTH)
+        mean += load(scratch.scores, lane) * a
+    return total(mean)
+
+
+@inlined
 def _blend(
     components: Components,
     n_tried: int,
+    n_used: int,
     length: float,
     row: int,
-    scratch: _Scratch,
+    scratch: Scratch,
     out: Evidence,
 ) -> None:
     """Average the components' α, and their posterior means, by responsibility."""
-    alphas, scores, n_topics = (
-        components.alphas,
-        scratch.scores,
-        len(components.likeness),
-    )
+    alphas, scores, means = components.alphas, scratch.scores, out.means
     width, blended, least = alphas.shape[1], 0.0, 0.0
-    for topic in range(n_topics):
-        mean = spread(0, scores)
-        for lane in range(0, n_tried, WIDTH):
-            means = load(scratch.filtered, lane * n_topics + topic * WIDTH)
-            mean += load(scores, lane) * means
-        out.means[row, topic] = total(mean)
     for place in range(n_tried):
-        least = max(least, 0.03 * scores[place])
+        least = maximum(least, 0.03 * scores[place])
     for place in range(n_tried):
         if scores[place] > least:
             component = scratch.tried[place]
@@ -445,7 +321,20 @@ def _blend(
                 cell = row * width + lane
                 store(out.alphas, cell, load(out.alphas, cell) + term)
     for cell in range(row * width, (row + 1) * width, WIDTH):
-        store(out.alphas, cell, load(out.alphas, cell) * spread(1 / blended, scores))
+        blend = load(out.alphas, cell) * spread(1 / blended, scores)
+        store(out.alphas, cell, blend)
+        store(means, cell, blend)
+    # The pool's mean is shared out as the blend is.
+    for place in range(n_used):
+        means[row, scratch.topics[place]] = 0
+    in_pool = spread(1e-30, scores)
+    for cell in range(row * width, (row + 1) * width, WIDTH):
+        in_pool += load(means, cell)
+    factor = spread(_mean(n_used, n_used, n_tried, scratch) / total(in_pool), scores)
+    for cell in range(row * width, (row + 1) * width, WIDTH):
+        store(means, cell, load(means, cell) * factor)
+    for place in range(n_used):
+        means[row, scratch.topics[place]] = _mean(place, n_used, n_tried, scratch)
 
 
 @inlined
@@ -453,53 +342,43 @@ def _odds(scores: np.ndarray, start: int, peak: float) -> np.ndarray:
     return exp(maximum(load(scores, start) - spread(peak, scores), spread(-80, scores)))
 
 
-@kernel
-def _weigh_rows(
+@bare_kernel
+def weigh_rows(
     rows: Rows,
     words: Words,
     components: Components,
     topic_counts: np.ndarray,
     row_alphas: np.ndarray,
     effort: Effort,
-    scratch: _Scratch,
+    scratch: Scratch,
     out: Evidence,
 ) -> None:
+    """Fill `out`, with the evidence over the likelihood at each row's shares."""
     starts, columns, values, weights = rows
     alphas = components.alphas
-    proportions, scores, tried = scratch.proportions, scratch.scores, scratch.tried
-    width, size, n_topics = alphas.shape[1], len(scores), len(components.likeness)
+    scores, tried = scratch.scores, scratch.tried
+    size, n_topics = len(scores), len(components.likeness)
     for row in range(len(starts) - 1):
         first, last, length = np.int64(starts[row]), np.int64(starts[row + 1]), 0.0
         for entry in range(first, last):
             length += values[np.uint64(entry)]
-        n_words = int(min(max(length + 0.5, 1.0 * (length > 0)), effort.max_words))
-        mass, prior = spread(0, scores), min(row, len(row_alphas) - 1) * width
-        for lane in range(0, width, WIDTH):
-            term = load(topic_counts, row * width + lane) + load(
-                row_alphas, prior + lane
-            )
-            store(proportions, lane, term)
-            mass += term
-        mass = spread(1 / total(mass), scores)
-        for lane in range(0, width, WIDTH):
-            store(proportions, lane, load(proportions, lane) * mass)
+        rounded = maximum(length + 0.5, 1.0 * (length > 0))
+        n_words = int(minimum(rounded, effort.max_words))
+        n_used = _pool(topic_counts, row, row_alphas, n_topics, scratch)
         if n_words:
             # One order for all would bias what is learned; inference must ignore `row`.
             seed = n_words + (row if len(weights) else 0)
             _shuffle(
                 values, (first, last), n_words, length / n_words, seed, scratch.order
             )
-        own = words.own * min(weights[row], 1.0) if len(weights) else 0.0
+        own = words.own * minimum(weights[row], 1.0) if len(weights) else 0.0
         for word in range(n_words):
             entry = scratch.order[word]
-            source, target = columns[entry] * width, word * width
-            _tabulate(
-                words, source, own * values[entry], proportions, scratch.ratios, target
-            )
+            _tabulate(words, columns[entry], own * values[entry], word, scratch)
 
         if size > WIDTH:
-            _rank(components, topic_counts, row, length, scratch)
-        n_tried, peak, summed = np.int64(0), np.float32(_NEVER), np.float32(0)
+            _rank(components, topic_counts, row, n_used, scratch)
+        n_tried, peak, summed = np.int64(0), np.float32(NEVER), np.float32(0)
         while n_tried < size:
             for place in range(n_tried, n_tried + WIDTH):
                 tried[place] = (
@@ -507,25 +386,19 @@ def _weigh_rows(
                     if size > WIDTH
                     else place
                 )
-            _filter(components, n_tried, n_words, scratch)
-            before, peak = peak, max(peak, largest(load(scores, n_tried)))
+            _filter(components, n_tried, n_words, n_used, scratch)
+            before, peak = peak, maximum(peak, largest(load(scores, n_tried)))
             odds = _odds(scores, n_tried, peak)
             summed = summed * np.exp(before - peak) + total(odds)
-            store(scratch.odds, 0, odds)
-            n_tried, last_half = n_tried + WIDTH, np.float32(0)
-            for place in range(WIDTH // 2, WIDTH):
-                last_half += scratch.odds[place]
+            n_tried, last_half = n_tried + WIDTH, total(odds * load(scratch.later, 0))
             if last_half < effort.tail * summed and n_tried * n_topics >= effort.least:
                 break
-        if effort.scored:
-            out.log_evidence[row] = min(length, 1) * (peak + np.log(summed)) + _plug_in(
-                rows, row, words, proportions, length / max(n_words, 1), length
-            )
+        out.log_evidence[row] = minimum(length, 1) * (peak + np.log(summed))
 
         for lane in range(0, n_tried, WIDTH):
             store(scores, lane, _odds(scores, lane, peak) * spread(1 / summed, scores))
         weight = weights[row] if len(weights) else 0.0
-        _blend(components, n_tried, length, row, scratch, out)
+        _blend(components, n_tried, n_used, length, row, scratch, out)
         # Small responsibilities are rounded at random, which keeps their sums unbiased.
         owed = (row * 0.6180339887498949) % 1 * effort.grain
         for place in range(n_tried if weight else 0):

@@ -6,16 +6,18 @@ sparse prior prefers the tightest simplex, but EM hardly moves toward it.
 """
 
 import numpy as np
+from scipy import sparse
 
 _PRESENT = 0.1  # a proportion
 _QUANTILE = 0.1
 _MIN_ROWS = 20
+_TRACE = 1e-3  # a ratio that is not worth a term
 _MOST_GIVEN = 0.9  # of a topic
 
 
 def tighten(
     document_topic: np.ndarray, sizes: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+) -> tuple[sparse.csr_array, sparse.csr_array]:
     """Give each topic the words of others that nearly always come with it.
 
     Returns the matrices that map the words' topic counts, and the documents'.
@@ -28,8 +30,12 @@ def tighten(
             ratios[:, j] = np.partition(
                 proportions[rows] / column[rows, None], rank, 0
             )[rank]
-    ratios = np.maximum(ratios - ratios.T, 0)  # what is mutual is only an even mix
+    ratios = ratios - ratios.T  # what is mutual is only an even mix
+    ratios[ratios < _TRACE] = 0
     ratios *= np.minimum(1, _MOST_GIVEN * sizes / (ratios @ sizes + 1e-30))[:, None]
     given = ratios * sizes / (sizes[:, None] + 1e-30)
     of_words = given + np.diag(1 - given.sum(axis=1))
-    return of_words, np.diag(1 + ratios.sum(axis=0)) - ratios.T
+    of_documents = np.diag(1 + ratios.sum(axis=0)) - ratios.T
+    return sparse.csr_array(of_words, dtype="f4"), sparse.csr_array(
+        of_documents, dtype="f4"
+    )

@@ -77,8 +77,8 @@ class SnapshotMixtureEstimator(WordCountEstimator):
         Larger values lower the weight of early batches.
     max_iter : int, default=100
         The most iterations, each of four cheap passes over the data; in an online
-        `fit`, of one. A fit usually takes 7 to 10.
-    tol : float, default=3e-4
+        `fit`, of one. A fit usually takes 5.
+    tol : float, default=0.01
         Passes end when each changes the log-likelihood per word by less.
     evaluate_every : int, default=-1
         If positive, `perp_tol` applies, and `bound_` is computed exactly.
@@ -168,6 +168,7 @@ class SnapshotMixtureEstimator(WordCountEstimator):
     True
     """
 
+    components_ = fitted("components")
     bound_ = fitted("perplexity")
     exp_dirichlet_component_ = fitted("geometric_topics")
     atom_topics_ = fitted("described.proportions")
@@ -193,7 +194,7 @@ class SnapshotMixtureEstimator(WordCountEstimator):
         learning_decay: float = 1.0,
         learning_offset: float = 0.0,
         max_iter: int = 100,
-        tol: float = 3e-4,
+        tol: float = 0.01,
         evaluate_every: int = -1,
         perp_tol: float = 0.1,
         mean_change_tol: float = 1e-3,

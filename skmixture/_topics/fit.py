@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from skmixture._basis.model import Basis, fit_basis
-from skmixture._basis.subspace import Subspace
+from skmixture._basis.subspace import MIN_ROUNDS, Subspace
 from skmixture._core.emission import Multinomials
 from skmixture._core.online import History
 from skmixture._core.threads import serial_map
@@ -19,7 +19,7 @@ from skmixture._topics.model import TopicModel
 from skmixture._topics.options import Options
 from skmixture._topics.rank import generous_rank, supported_rank
 from skmixture._topics.refine import Topics, refine
-from skmixture._topics.start import anchor_start, given_start, spectral_start
+from skmixture._topics.start import MAX_AXES, anchor_start, given_start, spectral_start
 
 _EIGEN_ROUNDS = 7  # the start uses the spare eigenvectors, which settle last
 
@@ -33,9 +33,11 @@ def fit(
     stream: bool = False,
 ) -> TopicModel:
     """Fit from nothing. With `stream`, later batches may support further topics."""
-    basis, subspace = fit_basis(
-        corpus.balanced, options.n_topics, options.epsilon, rng, _EIGEN_ROUNDS
-    )
+    rank, rounds = options.n_topics, _EIGEN_ROUNDS
+    # Only a full basis can count topics, or anchor each.
+    if rank > MAX_AXES and not (stream or options.prune or options.solver != "auto"):
+        rank, rounds = MAX_AXES, MIN_ROUNDS  # rough axes keep a trace of every topic
+    basis, subspace = fit_basis(corpus.balanced, rank, options.epsilon, rng, rounds)
     size = options.word_size(corpus)
     words = plain = corpus.balanced.in_words(size)
     n_topics = _count_topics(

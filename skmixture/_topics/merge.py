@@ -3,26 +3,33 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import entr
+from scipy import sparse
 
-from skmixture._core.agglomerate import agglomerate, merging_matrix
+from skmixture._core.agglomerate import agglomerate
+from skmixture._core.tall import total_by_ranges
+from skmixture._core.threads import ThreadMap
 
 
 class _Groups(NamedTuple):
     sizes: np.ndarray
     overlaps: list[np.ndarray]
-    plan: np.ndarray
+    labels: np.ndarray  # the group of each topic
 
 
-def _overlap(counts: np.ndarray) -> np.ndarray:
+def _overlap(counts: np.ndarray, thread_map: ThreadMap) -> np.ndarray:
     """Return the Bhattacharyya overlaps of columns of counts, not yet normalised."""
-    roots = np.sqrt(counts)
-    return (roots.T @ roots).astype(float) + 1e-30
+
+    def multiply(rows: slice) -> np.ndarray:
+        roots = np.sqrt(counts[rows], dtype=np.float32)
+        return roots.T @ roots
+
+    return total_by_ranges(multiply, counts, thread_map).astype(float) + 1e-30
 
 
 def _costs(groups: _Groups) -> np.ndarray:
     both = groups.sizes[:, None] + groups.sizes
-    costs = both * (entr(groups.sizes / both) + entr(groups.sizes / both).T)
+    alone = groups.sizes * np.log(groups.sizes)
+    costs = both * np.log(both) - alone[:, None] - alone
     for power, overlap in enumerate(groups.overlaps, 1):
         norms = np.sqrt(overlap.diagonal())
         costs *= (1 - overlap / np.outer(norms, norms)) ** power
@@ -31,25 +38,36 @@ def _costs(groups: _Groups) -> np.ndarray:
 
 def _merge(groups: _Groups, pairs: np.ndarray) -> _Groups:
     """Join pairs; the overlaps of a union are estimated from those of its parts."""
-    matrix, overlaps = merging_matrix(len(groups.sizes), pairs), []
+    (kept, emptied), places = pairs.T, np.arange(len(groups.sizes))
+    left = np.delete(places, emptied)
+    places[emptied] = kept
+
+    def join(rows: np.ndarray) -> np.ndarray:
+        rows = rows.copy()
+        rows[kept] += rows[emptied]
+        return rows[left]
+
+    overlaps = []
     for overlap in groups.overlaps:
-        overlaps.append(np.sqrt(matrix.T @ overlap**2 @ matrix))
-        np.fill_diagonal(overlaps[-1], overlap.diagonal() @ matrix)
-    return _Groups(groups.sizes @ matrix, overlaps, groups.plan @ matrix)
+        overlaps.append(np.sqrt(join(join(overlap**2).T)))
+        np.fill_diagonal(overlaps[-1], join(overlap.diagonal()))
+    labels = np.searchsorted(left, places[groups.labels])
+    return _Groups(join(groups.sizes), overlaps, labels)
 
 
 def merge_plan(
-    word_topic: np.ndarray, document_topic: np.ndarray, n_topics: int
-) -> np.ndarray:
+    word_topic: np.ndarray,
+    document_topic: np.ndarray,
+    n_topics: int,
+    thread_map: ThreadMap,
+) -> sparse.csr_array:
     """Return the 0/1 matrix, old topics x `n_topics`, of a greedy merge of counts.
 
     Merging costs the entropy of the choice between two topics, discounted as far
     as they share words, and twice as far as they share documents.
     """
-    sizes = word_topic.sum(axis=0, dtype=float) + 1e-30
-    groups = _Groups(
-        sizes, [_overlap(word_topic), _overlap(document_topic)], np.eye(len(sizes))
-    )
-    return agglomerate(groups, n_topics, _costs, _merge, rate=0.02).plan.astype(
-        np.float32
-    )
+    sizes = np.ones(len(word_topic), np.float32) @ word_topic + np.float64(1e-30)
+    overlaps = [_overlap(counts, thread_map) for counts in (word_topic, document_topic)]
+    groups = _Groups(sizes, overlaps, np.arange(len(sizes)))
+    labels = agglomerate(groups, n_topics, _costs, _merge, rate=0.02).labels
+    return sparse.eye_array(n_topics, dtype=np.float32, format="csr")[labels]

@@ -18,8 +18,9 @@ from skmixture._data.draw import draw_documents
 from skmixture._data.rows import keep_columns, needed_words, round_fractions, row_sums
 from skmixture._data.runs import map_rows, with_values
 from skmixture._mixing.dirichlets import INFERENCE, DirichletMixture
-from skmixture._mixing.kernel import Evidence, Rows, Words, weigh
 from skmixture._mixing.measure import MixingMeasure
+from skmixture._mixing.tables import Evidence, Rows, Words
+from skmixture._mixing.weigh import weigh
 from skmixture._topics.keywords import Keywords, anchor
 from skmixture._topics.sweep import Documents, Sweeps, sweep
 
@@ -94,6 +95,21 @@ class TopicModel(Value):
     @property
     def names(self) -> tuple[str, ...]:
         return () if self.keywords is None else self.keywords.names
+
+    @cached_property
+    def components(self) -> np.ndarray:
+        """The topics, with unused ones set half a percent apart.
+
+        Equal rows give pyLDAvis's map complex coordinates, which it cannot save.
+        """
+        topics = self.emission.components
+        if len(unused := np.setdiff1d(np.arange(len(topics)), self.emission.slots)) < 2:
+            return topics
+        topics, rng = topics.copy("K"), np.random.default_rng(0)
+        for j in unused:
+            topics[j] *= rng.uniform(0.995, 1.005, topics.shape[1])
+            topics[j] /= topics[j].sum()
+        return topics
 
     @cached_property
     def geometric_topics(self) -> np.ndarray:

@@ -18,7 +18,7 @@ from skmixture._core.parts import (
 )
 from skmixture._data.corpus import Corpus
 from skmixture._mixing.dirichlets import DirichletMixture
-from skmixture._mixing.kernel import Words
+from skmixture._mixing.tables import Words
 from skmixture._topics.births import Known, find_news, seed_topics
 from skmixture._topics.fit import fit
 from skmixture._topics.keywords import anchor

@@ -3,11 +3,13 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from skmixture._data.passes import Block
 from skmixture._data.rows import row_sums
 from skmixture._mixing.dirichlets import LEARNING, DirichletMixture
-from skmixture._mixing.kernel import Effort, Rows, Words, weigh
+from skmixture._mixing.tables import Effort, Rows, Words
+from skmixture._mixing.weigh import weigh
 from skmixture._topics.sweep import (
     MAX_ECHO,
     Documents,
@@ -16,8 +18,9 @@ from skmixture._topics.sweep import (
     sweep,
 )
 
-COLD = Sweeps(3, 0.6, MAX_ECHO)  # for a block that remembers nothing
-_SUMMING = Effort(max_words=96, tail=0.05, scored=True)
+_CUTOFF = 0.02
+COLD = Sweeps(3, 0.6, MAX_ECHO, cutoff=_CUTOFF)  # for a block that remembers nothing
+_SUMMING = Effort(max_words=32, tail=0.15, scored=True)
 
 
 class Pass(NamedTuple):
@@ -29,19 +32,22 @@ class Pass(NamedTuple):
         Its background is the α of rows that have not been weighed.
     momentum : float
         Of the documents' counts.
-    merged : ndarray or None
+    merged : sparse array or None
         The matrix that maps documents' counts, if topics changed since the last pass.
     weighed : pair of floats or None
         The stretch of each block, as fractions, whose kinds are weighed afresh.
     stride : int
         If positive, every so many rows' topic counts are returned.
+    turn : int
+        The number of passes before this one.
     """
 
     prior: DirichletMixture
     momentum: float = 0.0
-    merged: np.ndarray | None = None
+    merged: sparse.csr_array | None = None
     weighed: tuple[float, float] | None = None
     stride: int = 0
+    turn: int = 0
 
 
 class Totals(NamedTuple):
@@ -62,10 +68,11 @@ class Totals(NamedTuple):
 def sweep_block(block: Block, words: Words, plan: Pass) -> Totals:
     """Sweep a block once, or several times if it remembers nothing."""
     rows, alpha = Rows.of(block.counts, block.weights), plan.prior.alphas[0]
-    documents, sweeps = _recall(block, words, plan), Sweeps(1, plan.momentum, MAX_ECHO)
+    sweeps = Sweeps(1, plan.momentum, MAX_ECHO, cutoff=_CUTOFF, turn=plan.turn)
+    documents = _recall(block, words, plan)
     stretch, n_rows = plan.weighed, len(block.weights)
     if Documents not in block.memory:
-        stretch, sweeps = stretch and (0, 1), COLD._replace(most=2)
+        stretch, sweeps = stretch and (0, 1), COLD._replace(most=2 if plan.turn else 1)
     learned = np.zeros(0), np.zeros(0), np.zeros(0)
     if stretch:
         if len(documents.alphas) < n_rows:
@@ -86,7 +93,9 @@ def _recall(block: Block, words: Words, plan: Pass) -> Documents:
         documents = Documents.blank(len(block.weights), alpha)
         sweep(Rows.of(block.counts, None), words, documents, COLD)
     elif plan.merged is not None:
-        counts = np.maximum(documents.latest[:, : len(plan.merged)] @ plan.merged, 0)
+        counts = np.maximum(
+            documents.latest[:, : plan.merged.shape[0]] @ plan.merged, 0
+        )
         documents = Documents(as_table(counts), as_table(counts), as_table(alpha[None]))
     elif not plan.weighed:
         documents = documents._replace(alphas=as_table(alpha[None]))

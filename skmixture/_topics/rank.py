@@ -8,8 +8,8 @@ from skmixture._core.holdout import judge, ladder, shrunk_components
 from skmixture._data.corpus import Corpus
 from skmixture._data.passes import Block
 from skmixture._data.products import log_likelihoods
-from skmixture._mixing.kernel import Rows, Words
 from skmixture._mixing.measure import onto_simplex
+from skmixture._mixing.tables import Rows, Words
 from skmixture._topics.options import Options
 from skmixture._topics.refine import refine
 from skmixture._topics.start import spectral_start

@@ -4,25 +4,26 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
+from skmixture._core.simd import padded_zeros
+from skmixture._core.tall import total_by_ranges
 from skmixture._data.corpus import Corpus
 from skmixture._data.passes import Block
 from skmixture._mixing.dirichlets import DirichletMixture
-from skmixture._mixing.kernel import Words
 from skmixture._mixing.measure import onto_simplex
+from skmixture._mixing.tables import Words
 from skmixture._topics.corners import tighten
 from skmixture._topics.keywords import anchor
 from skmixture._topics.merge import merge_plan
 from skmixture._topics.options import Options
 from skmixture._topics.passes import Pass, Totals, conclude_block, sweep_block
 from skmixture._topics.smoothing import fit_word_prior
-from skmixture._topics.sweep import (
-    as_table,
-    extrapolate_words,
-)
+from skmixture._topics.sweep import extrapolate_words
 
 PASSES_PER_ITERATION = 4  # one of LDA's iterations sweeps each document many times
-USUAL_PASSES = 28
+USUAL_PASSES = 20
+_EXPLORING = 0.6  # of those; the rest learn the prior
 _MOMENTUM = 0.92
 # On small corpora counts can swing for ever, so a damped pass follows an overshoot.
 _SWING, _DAMPING = 1e-3, -0.5
@@ -30,7 +31,7 @@ _FEW_WORDS = 100  # of a topic; too few to leave one out
 _EVEN_WORDS = 100.0  # added to each topic's size, since a few words do not tell it
 _FIXED_ITERATIONS = 3  # that learn the prior of topics that stay as they are
 _MEMORY = 10  # documents for each kind, from pass to pass
-_STRETCHES = 6
+_STRETCHES = 4
 _ROWS_PER_KIND, _SAMPLE_ROWS = 30, 10_000  # for k-means; to merge and to tighten
 _SINK = 0.07  # of a document's words, in the α of the topic that gathers common ones
 
@@ -67,22 +68,41 @@ class _Passes:
         # Left out of so few words, a word finds no topic, and all topics melt into one.
         self.own = min(1.0, corpus.length / (_FEW_WORDS * n_topics))
         self.history: list[float] = []
-        self.merged: np.ndarray | None = None
-        self._begin(start)
+        self.merged: sparse.csr_array | None = None
+        self._begin(start.shape[1], lambda words: start[words])
 
-    def _begin(self, counts: np.ndarray) -> None:
-        self.k, self.momentum = counts.shape[1], 0.0
-        self.latest, self.ahead = as_table(counts), as_table(counts)
-        self.sizes = self.latest.sum(axis=0)[: self.k]
+    def _begin(self, k: int, counts_of: Callable[[slice], np.ndarray]) -> None:
+        shape = len(self.corpus.vocabulary), k
+        latest, ahead = (padded_zeros(*shape, np.float32) for _ in range(2))
+
+        def fill(words: slice) -> np.ndarray:
+            latest[words, :k] = counts_of(words)
+            ahead[words] = latest[words]
+            return np.ones(words.stop - words.start, np.float32) @ latest[words]
+
+        self.sizes = total_by_ranges(fill, latest, self.corpus.thread_map)[:k]
+        self.k, self.momentum, self.latest, self.ahead = k, 0.0, latest, ahead
 
     @property
     def counts(self) -> np.ndarray:
         return self.latest[:, : self.k]
 
-    def regroup(self, of_words: np.ndarray, of_documents: np.ndarray) -> None:
+    def broadest(self) -> int:
+        """Find the topic that is most like the corpus as a whole."""
+        roots = np.sqrt(self.corpus.frequencies, dtype=np.float32)
+        overlaps = total_by_ranges(
+            lambda words: roots[words] @ np.sqrt(self.counts[words]),
+            self.latest,
+            self.corpus.thread_map,
+        )
+        return (overlaps / np.sqrt(self.sizes + 1e-30)).argmax()
+
+    def regroup(
+        self, of_words: sparse.csr_array, of_documents: sparse.csr_array
+    ) -> None:
         """Go on with other topics, which are linear in these."""
-        self._begin(self.counts @ of_words.astype(np.float32))
-        self.merged = of_documents.astype(np.float32)
+        self._begin(of_words.shape[1], lambda words: self.counts[words] @ of_words)
+        self.merged = of_documents
 
     def run(
         self,
@@ -92,10 +112,10 @@ class _Passes:
     ) -> Totals:
         """Make a pass, which also returns the topic counts of about `n_rows` rows."""
         stride = n_rows and 1 + self.corpus.n_rows // n_rows
-        plan, self.merged = (
-            Pass(prior, self.momentum, self.merged, weighed, stride),
-            None,
+        plan = Pass(
+            prior, self.momentum, self.merged, weighed, stride, len(self.history)
         )
+        self.merged = None
         totals = self.sizes + len(self.ahead) * self.eta
         if self.options.keywords is not None:
             seen = self.corpus.vocabulary, self.corpus.word_counts
@@ -139,11 +159,7 @@ def _explore(
     merge_at, tighten_at = (4 * n_passes - 1) // 7, n_passes - 2
     free = options.moves_topics and options.init is None and not options.n_named
     n_kinds = options.n_kinds(n_topics, corpus.n_documents)
-    alpha, roots = (
-        np.full(passes.k, passes.alpha),
-        np.sqrt(corpus.frequencies, dtype=np.float32),
-    )
-    sink = (roots @ np.sqrt(passes.counts / (passes.sizes + 1e-30))).argmax()
+    alpha, sink = np.full(passes.k, passes.alpha), passes.broadest()
     for step in range(n_passes):
         merging = passes.k > n_topics and step == merge_at
         tightening = free and step == tighten_at > merge_at
@@ -152,7 +168,8 @@ def _explore(
         found = passes.run(DirichletMixture.single(alpha), n_rows=n_rows)
         rows, weights = np.vstack(found.rows), np.concatenate(found.row_weights)
         if merging:
-            plan = merge_plan(passes.counts, rows * weights[:, None], n_topics)
+            held = rows * weights[:, None].astype(np.float32)
+            plan = merge_plan(passes.counts, held, n_topics, corpus.thread_map)
             passes.regroup(plan, plan)
             rows = rows @ plan
         elif tightening:
@@ -166,11 +183,10 @@ def _explore(
         if passes.k > n_topics and not options.alpha:
             alpha[sink] += min(_SINK * corpus.length / corpus.n_documents, alpha.sum())
     prior = DirichletMixture.single(alpha)
-    return (
-        prior.with_kinds(onto_simplex(rows + alpha), weights, n_kinds, rng)
-        if n_kinds
-        else prior
-    )
+    if not n_kinds:
+        return prior
+    proportions = onto_simplex(rows + alpha)
+    return prior.with_kinds(proportions, weights, n_kinds, rng, corpus.thread_map)
 
 
 def _learn(passes: _Passes, prior: DirichletMixture, n_passes: int) -> DirichletMixture:
@@ -208,11 +224,10 @@ def refine(
     most = options.max_iter if options.moves_topics else _FIXED_ITERATIONS
     usual = USUAL_PASSES / PASSES_PER_ITERATION / options.coarseness**0.2
     n_iter = min(most, max(round(usual), 4))
-    passes, half = (
-        _Passes(corpus, start, n_topics, options, progress),
-        n_iter * PASSES_PER_ITERATION // 2,
-    )
-    prior = _learn(passes, _explore(passes, n_topics, half, rng), half)
+    passes = _Passes(corpus, start, n_topics, options, progress)
+    n_passes = n_iter * PASSES_PER_ITERATION
+    prior = _explore(passes, n_topics, round(_EXPLORING * n_passes), rng)
+    prior = _learn(passes, prior, n_passes - len(passes.history))
     while n_iter < most and not passes.settled:
         n_iter += 1
         for _ in range(PASSES_PER_ITERATION):

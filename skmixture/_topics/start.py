@@ -3,10 +3,16 @@
 import numpy as np
 
 from skmixture._basis.subspace import Subspace
+from skmixture._core.kmeans import cell_means, cluster
+from skmixture._core.simd import padded_size
+from skmixture._core.tall import fill_by_ranges, total_by_ranges
 from skmixture._data.corpus import Corpus
 from skmixture._data.validate import MAX_INDEX
 
-_ROTATION_WORDS, _ROTATION_STEPS = 4000, 15
+MAX_AXES = 122  # the basis costs their square; further topics share them
+_ROTATION_WORDS, _ROTATION_STEPS = 4000, 8
+_SHARPNESS = 6  # the power of a word's cosine with a topic
+_SPARE_CLUSTERS = 1 / 8  # of the topics
 _SOFTENING = 0.05  # of each word is spread evenly, since EM is slow to leave a zero
 
 
@@ -40,21 +46,54 @@ def anchor_shares(subspace: Subspace, rank: int, frequencies: np.ndarray) -> np.
     return _normalise(np.maximum(points @ np.linalg.pinv(points[corners]), 0))
 
 
-def rotated_shares(vectors: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
+def _rotated_axes(vectors: np.ndarray, corpus: Corpus) -> np.ndarray:
     """Rotate orthonormal vectors until they are as nearly non-negative as can be.
 
     Every common word has a say, so topics come out more even than from anchors.
     """
-    vectors = vectors.astype(np.float32)
     size = max(_ROTATION_WORDS, 8 * vectors.shape[1])
-    common = vectors[np.argsort(-frequencies, kind="stable")[:size]]
+    common = vectors[np.argsort(-corpus.frequencies, kind="stable")[:size]]
     _, rotation = _extreme_rows(common)
-    for _ in range(min(_ROTATION_STEPS, 3 + 1200 // len(rotation))):
-        left, _, right = np.linalg.svd(common.T @ np.maximum(common @ rotation, 0))
+
+    def pull(words: slice) -> np.ndarray:
+        return common[words].T @ np.maximum(common[words] @ rotation, 0)
+
+    for _ in range(_ROTATION_STEPS):
+        left, _, right = np.linalg.svd(total_by_ranges(pull, common, corpus.thread_map))
         rotation = left @ right
-    loadings = np.maximum(vectors @ rotation, 0)
-    loadings *= np.sqrt(frequencies, dtype=np.float32) @ loadings
-    return _normalise(loadings) * (1 - _SOFTENING) + _SOFTENING / vectors.shape[1]
+    roots = np.sqrt(corpus.frequencies, dtype=np.float32)
+    return rotation * total_by_ranges(
+        lambda words: roots[words] @ np.maximum(vectors[words] @ rotation, 0),
+        vectors,
+        corpus.thread_map,
+    )
+
+
+def _clustered_axes(
+    vectors: np.ndarray, size: int, corpus: Corpus, rng: np.random.Generator
+) -> np.ndarray:
+    """Find more directions than there are vectors, by k-means on those of the words."""
+    squares = np.einsum("ij,ij->i", vectors, vectors) + 1e-30
+    points = vectors / np.sqrt(squares)[:, None]
+    labels = cluster(points, squares, size, 0, rng, thread_map=corpus.thread_map)
+    centres = cell_means(points, squares, labels, corpus.thread_map)[0].T
+    return (centres / (np.linalg.norm(centres, axis=0) + 1e-30)).astype(np.float32)
+
+
+def _shares_along(
+    vectors: np.ndarray, axes: np.ndarray, power: int, corpus: Corpus
+) -> np.ndarray:
+    """Share each word among some axes, by a power of how far it lies along each."""
+
+    def share(words: slice) -> np.ndarray:
+        loadings = np.maximum(vectors[words] @ axes, 0)
+        if power > 1:
+            loadings /= loadings.max(axis=1, keepdims=True) + 1e-30
+            loadings = np.maximum(loadings, 0.01) ** power  # zeros are slow to raise
+        return _normalise(loadings) * (1 - _SOFTENING) + _SOFTENING / axes.shape[1]
+
+    out = np.empty((len(vectors), axes.shape[1]), np.float32)
+    return fill_by_ranges(share, out, corpus.thread_map)
 
 
 def seeded_shares(
@@ -74,7 +113,8 @@ def _counts(
     """Share out the words. If directions were too few, documents seed more topics."""
     if (missing := n_topics - shares.shape[1]) > 0:
         shares = _normalise(np.hstack([shares, seeded_shares(corpus, missing, rng)]))
-    return shares * corpus.word_counts[:, None]
+    shares *= corpus.word_counts[:, None].astype(shares.dtype)
+    return shares
 
 
 def spectral_start(
@@ -85,10 +125,16 @@ def spectral_start(
     rng: np.random.Generator,
 ) -> np.ndarray:
     """Return word counts for `n_topics`, and with `spare` a few more to merge away."""
-    vectors = subspace.vectors[:, :n_topics]
+    vectors, rank = subspace.vectors[:, :n_topics], min(n_topics, len(subspace.values))
     if spare and 1 < n_topics == len(subspace.values):
         vectors = np.hstack([vectors, subspace.spare])
-    return _counts(corpus, rotated_shares(vectors, corpus.frequencies), n_topics, rng)
+    vectors = vectors.astype(np.float32, copy=False)
+    if rank == MAX_AXES < n_topics:
+        size = padded_size(int((1 + _SPARE_CLUSTERS) * n_topics)) if spare else n_topics
+        axes, power = _clustered_axes(vectors, size, corpus, rng), _SHARPNESS
+    else:
+        axes, power = _rotated_axes(vectors, corpus), 1
+    return _counts(corpus, _shares_along(vectors, axes, power, corpus), n_topics, rng)
 
 
 def anchor_start(

@@ -9,8 +9,8 @@ from scipy.special import expit, gammaln, logsumexp, rel_entr, softmax, xlog1py
 from skmixture._core.threads import ThreadMap
 from skmixture._data.rows import keep_columns, narrow_rows, row_sums
 from skmixture._data.runs import map_rows
-from skmixture._mixing.kernel import Rows, Words
 from skmixture._mixing.measure import onto_simplex
+from skmixture._mixing.tables import Rows, Words
 from skmixture._topics.model import TopicModel
 from skmixture._topics.sweep import Documents, Sweeps, sweep
 
@@ -24,6 +24,10 @@ class AtomsAndBackground(TopicModel):
 
     background: np.ndarray
     slack: float
+
+    @property
+    def components(self) -> np.ndarray:
+        return self.emission.components
 
     @property
     def weights(self) -> np.ndarray:

@@ -11,16 +11,21 @@ A word also raised D through the other words, which followed it. That echo makes
 χ = D / (α + Σ g²) to first order, where this exceeds 1 (the reaction term of Thouless,
 Anderson and Palmer). Without it, traces of a topic vouch for each other in documents
 that lack it, and rare topics come out several times too large.
+
+A document soon uses few of many topics, and the others can be skipped (Hughes and
+Sudderth 2016). They are skipped a vector at a time, which is also a cache line.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from skmixture._core.jit import inlined, kernel
+from skmixture._core.jit import bare_kernel, inlined, kernel
 from skmixture._core.momentum import FLOOR
 from skmixture._core.simd import (
     WIDTH,
+    largest,
     load,
     log,
     maximum,
@@ -32,10 +37,10 @@ from skmixture._core.simd import (
     store,
     total,
 )
+from skmixture._core.tall import total_by_ranges
 from skmixture._core.threads import ThreadMap
-from skmixture._data.passes import ranges
 from skmixture._mixing.dirichlets import INFERENCE
-from skmixture._mixing.kernel import Evidence, Rows, Words
+from skmixture._mixing.tables import Evidence, Rows, Words
 
 _TINY = 1e-30
 _UNROLLED = 64  # topics
@@ -66,7 +71,7 @@ class Documents(NamedTuple):
 
     def posterior_means(self, evidence: Evidence, lengths: np.ndarray) -> np.ndarray:
         """Take the filter's means, or for rows too long for it, those of the sweeps."""
-        means, long = evidence.means, lengths > INFERENCE.max_words
+        means, long = evidence.means.astype(float), lengths > INFERENCE.max_words
         means[long] = (self.latest[long] + evidence.alphas[long])[:, : means.shape[1]]
         means /= (means @ np.ones(means.shape[1]))[:, None]
         return means
@@ -75,13 +80,16 @@ class Documents(NamedTuple):
 class Sweeps(NamedTuple):
     """A row gets `most` sweeps, or until fewer than `settled` of its words move.
 
-    χ is at most `echo`.
+    χ is at most `echo`. Among many topics, a row skips each vector of them whose counts
+    are all under `cutoff` of its largest, but for one that it tries by `turn`.
     """
 
     most: int
     momentum: float
     echo: float = 1.0
     settled: float = 0.0
+    cutoff: float = 0.0
+    turn: int = 0
 
 
 def as_table(values: np.ndarray) -> np.ndarray:
@@ -105,9 +113,34 @@ def sweep(
     assert documents.latest.shape == (len(rows.starts) - 1, width)
     scratch = padded_zeros(_SCRATCH_ROWS, width, np.float32).ravel()
     out = words.counts[:0] if out is None else out
+    if width > _UNROLLED:
+        active = np.empty(width // WIDTH, np.intp)
+        return _sweep(rows, words, documents, sweeps, out, scratch, None, active)
     # A tuple's length is part of its type, so narrow tables get unrolled kernels.
-    vectors = (0,) * (width // WIDTH if width <= _UNROLLED else 0)
-    return _sweep(rows, words, documents, sweeps, out, scratch, vectors)
+    vectors = (0,) * (width // WIDTH)
+    return _sweep(rows, words, documents, sweeps, out, scratch, vectors, None)
+
+
+@inlined
+def _choose(
+    documents: Documents, row: int, sweeps: Sweeps, step: int, active: np.ndarray
+) -> int:
+    """List the vectors of topics that a row uses or is to try, and clear the others."""
+    latest, ahead, _ = documents
+    width, peaks, size = latest.shape[1], spread(0, latest), 0
+    for lane in range(0, width, WIDTH):
+        peaks = maximum(peaks, load(ahead, row * width + lane))
+    least = sweeps.cutoff * largest(peaks)
+    tried = (row + sweeps.turn + step) * WIDTH % width
+    for lane in range(0, width, WIDTH):
+        peak = largest(load(ahead, row * width + lane))
+        if peak >= least or lane == tried:
+            active[size] = lane
+            size += 1
+        elif peak:
+            store(latest, row * width + lane, spread(0, latest))
+            store(ahead, row * width + lane, spread(0, latest))
+    return size
 
 
 @inlined
@@ -118,11 +151,12 @@ def _prepare(
     scale: np.ndarray,
     scratch: np.ndarray,
     width: int,
+    lanes: Iterable[int],
 ) -> float:
     """Write a document's D + α, α and χ, each over T + nη, and return Σα."""
     (least, most, purity), mass = echoes, spread(0, scale)
-    at = min(row, len(documents.alphas) - 1) * width
-    for lane in range(0, width, WIDTH):
+    at = minimum(row, len(documents.alphas) - 1) * width
+    for lane in lanes:
         alpha, count = (
             load(documents.alphas, at + lane),
             load(documents.ahead, row * width + lane),
@@ -148,6 +182,7 @@ def _assign(
     out: np.ndarray,
     scratch: np.ndarray,
     width: int,
+    lanes: Iterable[int],
 ) -> None:
     """Assign up to `WIDTH` nonzeros of the document that was prepared.
 
@@ -164,7 +199,7 @@ def _assign(
     store(scratch, values, zero)
     for place in range(size):
         word, terms = columns[np.uint64(first + place)] * width, zero
-        for lane in range(0, width, WIDTH):
+        for lane in lanes:
             if len(out):
                 prefetch(out, word + lane)
             terms += (load(word_topic, word + lane) + prior) * load(
@@ -172,12 +207,14 @@ def _assign(
             )
         value = np.float32(rows.values[np.uint64(first + place)])
         scratch[np.uint64(values + place)] = value
-        scratch[np.uint64(sums + place)] = min(value, np.float32(1)) / total(terms)
+        scratch[np.uint64(sums + place)] = minimum(value, 1) / total(terms)
     for place in range(size):
         word, terms = columns[np.uint64(first + place)] * width, zero
-        later = columns[np.uint64(min(first + size + place, len(columns) - 1))] * width
+        later = (
+            columns[np.uint64(minimum(first + size + place, len(columns) - 1))] * width
+        )
         normaliser = spread(scratch[np.uint64(sums + place)], scratch)
-        for lane in range(0, width, WIDTH):
+        for lane in lanes:
             prefetch(word_topic, later + lane)
             in_word = load(word_topic, word + lane) + prior
             in_document = load(scratch, _DOCUMENT * width + lane)
@@ -198,11 +235,12 @@ def _collect(
     out: np.ndarray,
     scratch: np.ndarray,
     width: int,
+    lanes: Iterable[int],
 ) -> None:
     """Add the assignments to the document's new counts, and by `weight` to `out`."""
     (first, size), values = span, _VALUES * width
     store(scratch, values, load(scratch, values) / load(scratch, _SUMS * width))
-    for lane in range(0, width, WIDTH):
+    for lane in lanes:
         fresh = load(scratch, _FRESH * width + lane)
         for place in range(size):
             term = load(scratch, place * width + lane) * spread(
@@ -215,7 +253,7 @@ def _collect(
         store(scratch, _FRESH * width + lane, fresh)
 
 
-@kernel
+@bare_kernel
 def _sweep(
     rows: Rows,
     words: Words,
@@ -223,10 +261,11 @@ def _sweep(
     sweeps: Sweeps,
     out: np.ndarray,
     scratch: np.ndarray,
-    vectors: tuple,
+    vectors: tuple | None,
+    active: np.ndarray | None,
 ) -> float:
     """Sweep each document in turn; see `sweep`."""
-    width = WIDTH * len(vectors) if len(vectors) else out.shape[1]
+    width = out.shape[1] if vectors is None else WIDTH * len(vectors)
     (starts, columns, values, weights), (latest, ahead, _) = rows, documents
     zero, objective = spread(0, scratch), 0.0
     store(scratch, _SUMS * width, spread(1, scratch))
@@ -238,30 +277,36 @@ def _sweep(
         while step < sweeps.most:
             adding = step == sweeps.most - 1 and len(out) > 0
             weight = np.float32(weights[row] if adding else 0.0)
-            own, logs = words.own * min(weight if adding else 1.0, 1.0), zero
-            mass = _prepare(documents, row, echoes, words.scale, scratch, width)
+            own, logs = words.own * minimum(weight if adding else 1.0, 1.0), zero
+            lanes: Iterable[int]  # numba compiles the one branch that is not None
+            if vectors is not None:
+                lanes = range(0, width, WIDTH)
+            if active is not None:
+                lanes = active[: _choose(documents, row, sweeps, step, active)]
+            mass = _prepare(documents, row, echoes, words.scale, scratch, width, lanes)
             for first in range(start, last, WIDTH):
-                span = (first, min(WIDTH, last - first))
-                _assign(rows, span, words, own, out, scratch, width)
+                span = (first, minimum(last - first, WIDTH))
+                _assign(rows, span, words, own, out, scratch, width, lanes)
                 if adding:
                     logs += load(scratch, _VALUES * width) * log(
                         load(scratch, _SUMS * width)
                     )
-                _collect(columns, span, weight, out, scratch, width)
+                _collect(columns, span, weight, out, scratch, width, lanes)
             # Within one call, the first sweep has no earlier step to continue.
             momentum = sweeps.momentum if sweeps.most == 1 or step > 0 else 0.0
             squares, counts = zero, zero
-            for lane in range(0, width, WIDTH):
+            for lane in lanes:
                 new = load(scratch, _FRESH * width + lane)
                 change = new - load(latest, row * width + lane)
                 squares, counts = squares + change * change, counts + new
                 _extrapolate(new, latest, ahead, row * width + lane, momentum)
             length = total(counts)
             if adding:
-                others = mass + max(length - np.float32(1), np.float32(0))
+                others = mass + maximum(length - np.float32(1), 0)
                 objective += weight * (total(logs) - length * np.log(others))
                 break
-            settled = total(squares) <= max(_SETTLED * length, sweeps.settled) ** 2
+            enough = maximum(_SETTLED * length, sweeps.settled)
+            settled = total(squares) <= enough * enough
             if settled and not len(out):
                 break
             step = sweeps.most - 1 if settled else step + 1
@@ -296,7 +341,7 @@ def extrapolate_words(
         _extrapolate_words(new[words], latest[words], ahead[words], momentum, sums)
         return sums
 
-    totals, overshoots, squares = np.sum(thread_map(advance, ranges(new)), axis=0)
+    totals, overshoots, squares = total_by_ranges(advance, new, thread_map)
     return totals, overshoots.sum() / squares.sum()
 
 
