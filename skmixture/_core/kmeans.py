@@ -29,21 +29,15 @@ def nearest(
 
 
 def cell_means(
-    points: np.ndarray,
-    weights: np.ndarray,
-    labels: np.ndarray,
-    thread_map: ThreadMap = serial_map,
+    points: np.ndarray, weights: np.ndarray, labels: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the mean and the weight of each label that has any weight."""
     masses = np.bincount(labels, weights)
-
-    def add(some: slice) -> np.ndarray:
-        size = len(labels[some])
-        members = (weights[some], labels[some], np.arange(size + 1))
-        return sparse.csc_array(members, shape=(len(masses), size)) @ points[some]
-
-    sums, filled = np.sum(thread_map(add, _chunks(*points.shape)), axis=0), masses > 0
-    return sums[filled] / masses[filled, None], masses[filled]
+    shares = (weights / np.maximum(masses, 1e-300)[labels]).astype(points.dtype)
+    members = sparse.csc_array(
+        (shares, labels, np.arange(len(labels) + 1)), shape=(len(masses), len(labels))
+    )
+    return (members @ points)[masses > 0], masses[masses > 0]
 
 
 def spread_centres(
@@ -94,6 +88,6 @@ def cluster(
     ]
     labels = nearest(points, centres, thread_map)
     for _ in range(n_iter):
-        centres = cell_means(points, weights, labels, thread_map)[0]
-        labels = nearest(points, centres.astype(np.float32), thread_map)
+        centres = cell_means(points, weights, labels)[0]
+        labels = nearest(points, centres, thread_map)
     return labels

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from skmixture._core.kmeans import cell_means, cluster
 from skmixture._core.persist import Value
+from skmixture._core.tall import times
 from skmixture._core.threads import ThreadMap
 from skmixture._mixing.tables import Components, Effort, Rows, Words
 from skmixture._mixing.weigh import weigh
@@ -20,6 +21,7 @@ _HYPERPRIOR = 4  # of the background's log-precision; a few documents must not m
 _NARROWER = 5  # a kind's first precision, over the background's
 _LONGEST_STEP = 4  # of a log-precision
 _RELAXATION = 1.4  # of a mean's step, since EM's falls short
+_SKETCH = 128  # dimensions in which to look for kinds
 _TILTS = 12
 _DRAWS, _MAX_ATOMS = 8192, 1024
 
@@ -51,8 +53,11 @@ class DirichletMixture(Value):
     ) -> Self:
         """Start kinds beside the background, by k-means on √proportions."""
         roots = np.sqrt(proportions, dtype=np.float32)
+        if roots.shape[1] > _SKETCH:  # a random projection keeps their distances
+            axes = rng.normal(0, _SKETCH**-0.5, (roots.shape[1], _SKETCH))
+            roots = times(roots, axes, thread_map)
         labels = cluster(roots, weights, n_kinds, 0.01, rng, thread_map=thread_map)
-        means, sizes = cell_means(proportions, weights, labels, thread_map)
+        means, sizes = cell_means(proportions, weights, labels)
         alphas = _NARROWER * (0.97 * means * self.precisions[0] + 0.03 * self.alphas[0])
         sizes = np.append(sizes.mean() / 2, sizes)
         return type(self)(np.vstack([self.alphas[0], alphas]), sizes / sizes.sum())

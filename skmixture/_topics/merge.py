@@ -9,6 +9,8 @@ from skmixture._core.agglomerate import agglomerate
 from skmixture._core.tall import total_by_ranges
 from skmixture._core.threads import ThreadMap
 
+_RATE = 0.1  # of the topics, merged in one round
+
 
 class _Groups(NamedTuple):
     sizes: np.ndarray
@@ -69,5 +71,5 @@ def merge_plan(
     sizes = np.ones(len(word_topic), np.float32) @ word_topic + np.float64(1e-30)
     overlaps = [_overlap(counts, thread_map) for counts in (word_topic, document_topic)]
     groups = _Groups(sizes, overlaps, np.arange(len(sizes)))
-    labels = agglomerate(groups, n_topics, _costs, _merge, rate=0.02).labels
+    labels = agglomerate(groups, n_topics, _costs, _merge, rate=_RATE).labels
     return sparse.eye_array(n_topics, dtype=np.float32, format="csr")[labels]

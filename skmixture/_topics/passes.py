@@ -93,10 +93,9 @@ def _recall(block: Block, words: Words, plan: Pass) -> Documents:
         documents = Documents.blank(len(block.weights), alpha)
         sweep(Rows.of(block.counts, None), words, documents, COLD)
     elif plan.merged is not None:
-        counts = np.maximum(
-            documents.latest[:, : plan.merged.shape[0]] @ plan.merged, 0
-        )
-        documents = Documents(as_table(counts), as_table(counts), as_table(alpha[None]))
+        counts = documents.latest[:, : plan.merged.shape[0]] @ plan.merged
+        latest = as_table(np.maximum(counts, 0, out=counts))
+        documents = Documents(latest, as_table(latest), as_table(alpha[None]))
     elif not plan.weighed:
         documents = documents._replace(alphas=as_table(alpha[None]))
     return documents

@@ -11,7 +11,6 @@ from skmixture._core.tall import total_by_ranges
 from skmixture._data.corpus import Corpus
 from skmixture._data.passes import Block
 from skmixture._mixing.dirichlets import DirichletMixture
-from skmixture._mixing.measure import onto_simplex
 from skmixture._mixing.tables import Words
 from skmixture._topics.corners import tighten
 from skmixture._topics.keywords import anchor
@@ -185,8 +184,9 @@ def _explore(
     prior = DirichletMixture.single(alpha)
     if not n_kinds:
         return prior
-    proportions = onto_simplex(rows + alpha)
-    return prior.with_kinds(proportions, weights, n_kinds, rng, corpus.thread_map)
+    rows += alpha.astype(np.float32)
+    rows /= rows.sum(axis=1, keepdims=True)
+    return prior.with_kinds(rows, weights, n_kinds, rng, corpus.thread_map)
 
 
 def _learn(passes: _Passes, prior: DirichletMixture, n_passes: int) -> DirichletMixture:

@@ -76,8 +76,8 @@ def _clustered_axes(
     squares = np.einsum("ij,ij->i", vectors, vectors) + 1e-30
     points = vectors / np.sqrt(squares)[:, None]
     labels = cluster(points, squares, size, 0, rng, thread_map=corpus.thread_map)
-    centres = cell_means(points, squares, labels, corpus.thread_map)[0].T
-    return (centres / (np.linalg.norm(centres, axis=0) + 1e-30)).astype(np.float32)
+    centres = cell_means(points, squares, labels)[0].T
+    return centres / (np.linalg.norm(centres, axis=0) + 1e-30)
 
 
 def _shares_along(
