@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skmixture._basis.subspace import Subspace
+from skmixture._basis.subspace import Subspace, whitener
 from skmixture._core.tall import ranges, times, total_by_ranges
 from skmixture._core.threads import ThreadMap, serial_map
 from skmixture._data.passes import Block
@@ -27,8 +27,7 @@ def john_ellipsoid(
         weights[active] *= rank / weights[active].sum()
         touching = faces if len(active) == n_faces else faces.take(active, axis=0)
         shape = _shape(touching, weights[active].astype(faces.dtype), thread_map)
-        sizes, axes = np.linalg.eigh(shape)
-        root = (axes / np.sqrt(np.maximum(sizes, 1e-9 * sizes[-1]))).astype(faces.dtype)
+        root = whitener(shape, 1e-9).astype(faces.dtype)
         leverage = _leverage(touching, root, thread_map)
         if leverage.max() > 1 + tolerance:
             weights[active] *= leverage
@@ -85,8 +84,10 @@ def spherical_basis(
     faces = subspace.projector
     shape = john_ellipsoid(faces, thread_map=thread_map)
     curvatures, directions = np.linalg.eigh(shape)
-    size = box_size(faces, sample, epsilon, thread_map)
-    long = len(curvatures) * size**2 >= epsilon**2 * curvatures
+    needed = epsilon * np.sqrt(np.maximum(curvatures, 0) / len(curvatures))
+    long = needed <= 1  # the box is no smaller
+    if not long.all():
+        long = needed <= box_size(faces, sample, epsilon, thread_map)
     axes = times(subspace.vectors, directions[:, : max(1, long.sum())], thread_map)
 
     def survey(some: slice) -> tuple:

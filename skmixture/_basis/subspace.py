@@ -3,17 +3,20 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from skmixture._core.jit import kernel
 from skmixture._core.simd import WIDTH, load, padded_empty, padded_zeros, spread, store
 from skmixture._core.tall import fill_by_ranges, ranges, total_by_ranges
 from skmixture._data.corpus import Corpus
 from skmixture._data.passes import Block
+from skmixture._data.products import add_to_words, project
 from skmixture._data.rows import pair_counts, row_sums
 from skmixture._data.runs import with_values
 
 CLEAR_OF_NOISE = 1.5  # times `Subspace.noise`, an eigenvalue is surely signal
 _SPARE_VECTORS = 6  # at least; the block is rounded up, as a few more cost nothing
+_NARROW = 64  # columns; two wider tables at once overflow the cache
 MIN_ROUNDS, _MAX_ROUNDS = 4, 40
 
 
@@ -176,7 +179,7 @@ def _leading_eigenpairs(
     lowest = 0.0
     for rounds in range(1, _MAX_ROUNDS + 1):
         product, (gram, inner) = pairs.multiply(table)
-        whiten = _whitener(gram)
+        whiten = whitener(gram, 1e-4)
         values, axes = np.linalg.eigh(whiten.T @ inner @ whiten)
         values, rotation = values[::-1], np.zeros(gram.shape, np.float32)
         rotation[:, : len(values)] = whiten @ axes[:, ::-1]
@@ -193,12 +196,16 @@ def _leading_eigenpairs(
     return values, table, rotation
 
 
-def _whitener(gram: np.ndarray) -> np.ndarray:
-    """Return the matrix that makes vectors orthonormal, dropping dependent ones."""
+def whitener(gram: np.ndarray, least: float) -> np.ndarray:
+    """Return the matrix that makes vectors orthonormal, by pivoted Cholesky.
+
+    A vector is dropped if under `least` of its square is new.
+    """
     norms = np.sqrt(gram.diagonal() + 1e-30)
-    sizes, axes = np.linalg.eigh(gram / np.outer(norms, norms))
-    solid = sizes > 1e-5 * sizes[-1]
-    return axes[:, solid] / np.outer(norms, np.sqrt(sizes[solid]))
+    upper, pivots, rank, _ = lapack.dpstrf(gram / np.outer(norms, norms), least)
+    matrix = np.zeros((len(gram), rank))
+    matrix[pivots[:rank] - 1] = np.triu(lapack.dtrtri(upper[:rank, :rank])[0])
+    return matrix / norms[:, None]
 
 
 def _pair_weights(block: Block) -> np.ndarray:
@@ -227,9 +234,14 @@ def _pair_totals(block: Block) -> tuple:
 
 def _pair_product(block: Block, table: np.ndarray) -> tuple[np.ndarray]:
     counts, product = block.counts, block.word_table(table.shape[1])
-    _add_pair_product(
-        counts.indptr, counts.indices, counts.data, _pair_weights(block), table, product
-    )
+    weights = _pair_weights(block)
+    if table.shape[1] > _NARROW:
+        points = project(counts, table)
+        points *= weights[:, None].astype(np.float32)
+        add_to_words(counts, points, product)
+    else:
+        rows = counts.indptr, counts.indices, counts.data
+        _add_pair_product(*rows, weights, table, product)
     return (product,)
 
 
@@ -244,9 +256,9 @@ def _add_pair_product(
 ) -> None:
     """Add the sum over rows x of weight * x xᵀ table to `out`."""
     width = table.shape[1]
-    for lane in range(0, width, WIDTH):  # a strip of the tables stays in the cache
-        for row in range(len(weights)):
-            first, last = np.uint64(starts[row]), np.uint64(starts[row + 1])
+    for row in range(len(weights)):
+        first, last = np.uint64(starts[row]), np.uint64(starts[row + 1])
+        for lane in range(0, width, WIDTH):
             point = spread(0, table)
             for entry in range(first, last):
                 word = load(table, words[entry] * width + lane)

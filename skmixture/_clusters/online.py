@@ -42,6 +42,7 @@ _MIN_SHOWN = 1.5  # documents that a spike must hold, to be shown
 _PASSES = 3
 _START_PASSES = 100
 _ROWS_PER_BIRTH = 4
+_NOISIER = 30  # the objective of batches, than that of a whole pass
 _THICK = (
     5.0  # a spike's mean count of a word, from which a first batch is fitted as usual
 )
@@ -97,7 +98,7 @@ def fit_in_batches(
     model = fit(sample, options._replace(max_iter=_START_PASSES), rng)
     step, effort = (
         partial(update, options=options, rng=rng),
-        (options.max_iter, options.tol),
+        (options.max_iter, _NOISIER * options.tol),
     )
     model = fit_online(corpus, model, step, schedule, *effort, progress, rng)
     if options.init(sample) is not None:

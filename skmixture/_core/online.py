@@ -109,8 +109,7 @@ def fit_online(
             )
             objective += gained * batch.word_counts.sum() / corpus.word_counts.sum()
         progress(objective)
-        # Batches make the objective noisier than it is in a batch fit.
-        converged, best = objective < best + 30 * tol, max(best, objective)
+        converged, best = objective < best + tol, max(best, objective)
         n_passes += 1
     history = replace(model.history, n_iter=n_passes, converged=converged, parts=None)
     # Batches had their phrases cut, as the corpus has.

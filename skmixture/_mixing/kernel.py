@@ -400,7 +400,7 @@ def weigh_rows(
         weight = weights[row] if len(weights) else 0.0
         _blend(components, n_tried, n_used, length, row, scratch, out)
         # Small responsibilities are rounded at random, which keeps their sums unbiased.
-        owed = (row * 0.6180339887498949) % 1 * effort.grain
+        owed = (row * 0x9E3779B9 & 0xFFFFFFFF) * (effort.grain / 2**32)
         for place in range(n_tried if weight else 0):
             part = weight * scores[place]
             out.sums[tried[place], 0] += part

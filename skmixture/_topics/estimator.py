@@ -79,7 +79,8 @@ class SnapshotMixtureEstimator(WordCountEstimator):
         The most iterations, each of four cheap passes over the data; in an online
         `fit`, of one. A fit usually takes 5.
     tol : float, default=0.01
-        Passes end when each changes the log-likelihood per word by less.
+        Past the first 20, passes end when each raises the log-likelihood per word by
+        less. So do the iterations of an online `fit`.
     evaluate_every : int, default=-1
         If positive, `perp_tol` applies, and `bound_` is computed exactly.
     perp_tol : float, default=0.1

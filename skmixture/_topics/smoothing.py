@@ -7,7 +7,7 @@ _LEAST_PRIOR = 1e-4
 
 def _harmonic(counts: np.ndarray, prior: float) -> np.ndarray:
     """Approximate digamma(prior + counts) - digamma(prior), for counts from 1 up."""
-    return 1 / prior + np.log1p((counts - 1) / (prior + 0.5))
+    return 1 / prior + np.log((counts + (prior - 0.5)) / (prior + 0.5))
 
 
 def fit_word_prior(word_topic: np.ndarray, word_size: float) -> float:
