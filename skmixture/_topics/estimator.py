@@ -31,8 +31,8 @@ class SnapshotMixtureEstimator(WordCountEstimator):
 
     LDA assumes that topic proportions follow a Dirichlet. This model learns their
     distribution, the mixing measure, along with the topics, as a mixture of Dirichlets:
-    LDA's own, and one for each kind of document. It starts from the
-    spectrum of word pairs instead of from chance, and takes the main arguments of
+    a broad one like LDA's, and one for each kind of document. It starts from the
+    spectrum of word pairs instead of from chance, and takes every argument of
     `LatentDirichletAllocation`.
 
     Parameters
@@ -41,7 +41,8 @@ class SnapshotMixtureEstimator(WordCountEstimator):
         The number of topics, at most 2,000.
     prune : bool, default=False
         Whether `n_components` is a cap, under which held-out documents decide. Unused
-        topics are given the corpus's overall words and no weight.
+        topics get no weight, and the corpus's overall words; several are set half a
+        percent apart, so that pyLDAvis can map them.
     keywords : dict, default=None
         ``{"name": ["word", ...]}``. Named topics come first, in that order, and name
         the output columns; the rest are free. A keyword belongs to its topics alone.
@@ -49,7 +50,7 @@ class SnapshotMixtureEstimator(WordCountEstimator):
         The words of X's columns, or a vectoriser's `vocabulary_`. By default, the
         columns of a DataFrame.
     solver : {"auto", "projection"}, default="auto"
-        "auto" refines topics by leave-one-out EM and deconvolves the measure.
+        "auto" refines topics by leave-one-out EM, and the measure by online EM.
         "projection" is §5 of LRSS: the measure of the projected documents, with
         topics from anchor words. It needs long documents.
     aperture : int, default=None
@@ -57,8 +58,8 @@ class SnapshotMixtureEstimator(WordCountEstimator):
     epsilon : float, default=0.02
         The resolution. The measure has about ``1 / epsilon`` kinds of document for
         every 16 topics, or for fewer; from 0.4 up it is LDA's one Dirichlet. It also
-        sets the cuts of the basis and the spacing of atoms.
-        Above 0.02, passes end sooner.
+        sets the cuts of the basis and the spacing of atoms. Above 0.02, passes end
+        sooner.
     doc_topic_prior : float, default=None
         The symmetric Dirichlet of the first passes and of the background. By default
         it is fitted, topic by topic.
@@ -77,17 +78,19 @@ class SnapshotMixtureEstimator(WordCountEstimator):
         Larger values lower the weight of early batches.
     max_iter : int, default=100
         The most iterations, each of four cheap passes over the data; in an online
-        `fit`, of one. A fit usually takes 5.
+        `fit`, of one. A batch fit usually takes 5. Reaching a limit under 50 brings no
+        warning.
     tol : float, default=0.01
-        Past the first 20, passes end when each raises the log-likelihood per word by
-        less. So do the iterations of an online `fit`.
+        After the planned passes, 20 at the default `epsilon`, a fit ends once each
+        raises the log-likelihood per word by less. An online `fit` plans none.
     evaluate_every : int, default=-1
-        If positive, `perp_tol` applies, and `bound_` is computed exactly.
+        If positive, `perp_tol` applies, and `bound_` comes from scoring X afresh.
     perp_tol : float, default=0.1
         Then passes also end when `evaluate_every` iterations change the perplexity by
         less.
     mean_change_tol : float, default=1e-3
         A new document's sweeps end when its topic counts change by less on average.
+        They always end once about a word, or 0.2% of the document, moves.
     max_doc_update_iter : int, default=100
         The most such sweeps. Up to 512 words they only choose the kinds to weigh.
     total_samples : int, default=1e6
@@ -102,7 +105,8 @@ class SnapshotMixtureEstimator(WordCountEstimator):
     Attributes
     ----------
     components_ : ndarray of shape (n_components, n_features)
-        The topics, as strictly positive distributions, by falling weight.
+        The topics, as strictly positive distributions. After `fit` without `init`, the
+        named come first, and then the rest by falling weight.
     weights_ : ndarray of shape (n_components,)
         The mean topic proportions of the training documents.
     n_components_ : int
@@ -126,14 +130,16 @@ class SnapshotMixtureEstimator(WordCountEstimator):
     word_counts_ : ndarray of shape (n_components, n_features)
         The expected count of each word in each topic.
     word_size_ : float
-        The count that `transform` reads as one word: 1 unless `fit` saw fractions.
+        The value that `transform` reads as one word: 1 for counts, 2 if they were
+        doubled, and the mean value for tf-idf.
     bound_ : float
-        The perplexity of the data of `fit`, estimated in its last pass, and so without
-        any scale of the counts or footer.
+        The perplexity of the data of `fit`, estimated in its last pass. A common factor
+        of the counts, and any footer, are taken out first.
     exp_dirichlet_component_ : ndarray of shape (n_components, n_features)
         ``exp(E[log components_])``, under the topics' Dirichlet posterior.
     basis_ : L1SphericalBasis
-        Fitted on the data of `fit`, or on the start of a stream.
+        The basis of the start. It has at most 122 components, unless ``prune=True``,
+        ``solver="projection"`` or `partial_fit` began the model.
     n_iter_ : int
         Iterations made.
     converged_ : bool
