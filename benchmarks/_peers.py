@@ -54,10 +54,14 @@ def fit_ours(X, k):
     return model, model.components_, seconds
 
 
-def fit_topica(X, k, sweeps=100):
+def fit_topica(X, k, sweeps=100, sampler="cvb0"):
     corpus = topica.Corpus.from_documents(token_lists(X))
     model = topica.LDA(
-        k, alpha_sum=0.1 * k, beta=0.05, sampler="cvb0", num_threads=CORES
+        k,
+        alpha_sum=min(0.1 * k, 10),
+        beta=min(0.05, 5 / k),
+        sampler=sampler,
+        num_threads=CORES,
     )
     _, seconds = timed(
         lambda: model.fit(corpus, iters=sweeps, progress=False, keep_theta_draws=False)

@@ -1,12 +1,15 @@
 """SnapshotMixtureEstimator beside topica's LDA and CTM, tomotopy and scikit-learn.
 
-Run as ``python -m benchmarks.topics FOLDER quality|speed [NAME:K ...]``. The folder
-holds count matrices saved by ``scipy.sparse.save_npz``.
+Run as ``python -m benchmarks.topics FOLDER quality|speed|haswell [NAME:K ...]``. The
+folder holds count matrices saved by ``scipy.sparse.save_npz``.
 """
 
+import multiprocessing
+import os
 import sys
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 from sklearn.decomposition import LatentDirichletAllocation
 
@@ -62,10 +65,30 @@ def compare_speed(case, train, test):
     }
 
 
+def our_seconds(train, test, k):
+    model, _, seconds = _peers.fit_ours(train, k)
+    return seconds, timed(partial(model.transform, test), repeats=5)[1]
+
+
+def compare_haswell(case, train, test):
+    """Time our kernels as compiled for AVX2 alone, over those for this processor."""
+    arguments = train, test[:MAX_TEST_ROWS], case[1]
+    found = []
+    for variables in {}, {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": ""}:
+        with (
+            mock.patch.dict(os.environ, variables),
+            multiprocessing.get_context("spawn").Pool(1) as pool,
+        ):
+            found.append(pool.apply(our_seconds, arguments))
+    (fit, transform), haswell = found
+    return {"fit": haswell[0] / fit, "transform": haswell[1] / transform}
+
+
 def main(folder, table, *names):
     compare, means = {
         "quality": (compare_quality, ["half", "five"]),
         "speed": (compare_speed, ["fit lead", "transform lead"]),
+        "haswell": (compare_haswell, ["fit", "transform"]),
     }[table]
     rows = [
         {

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from threadpoolctl import threadpool_info
 
 import skmixture
 from skmixture import KSpikeMixtureEstimator, L1SphericalBasis, SnapshotMixtureEstimator
-from skmixture._core.threads import one_blas_thread
+from skmixture._core.threads import one_blas_thread, threads
 from skmixture.datasets import make_mixture
 
 PRODUCT = """
@@ -74,3 +75,27 @@ def test_the_last_thread_out_lifts_the_limit_that_another_set():
         assert counts() == {1}
         other.submit(one_blas_thread.__exit__).result()
         assert counts() == before
+
+
+def test_a_map_keeps_its_order_and_may_nest():
+    with threads(3) as thread_map:
+        found = thread_map(lambda a: thread_map(lambda b: a * b, range(5)), range(40))
+    assert found == [[a * b for b in range(5)] for a in range(40)]
+
+
+@pytest.mark.parametrize("in_caller", [True, False])
+def test_an_error_in_any_thread_ends_the_map_and_the_threads(in_caller):
+    started, both, before = [], threading.Barrier(2), threading.active_count()
+
+    def task(item):
+        started.append(item)
+        if item < 2:
+            both.wait(10)
+        if (threading.current_thread() is threading.main_thread()) == in_caller:
+            raise KeyboardInterrupt
+        threading.Event().wait(0.01)
+
+    with pytest.raises(KeyboardInterrupt), threads(2) as thread_map:
+        thread_map(task, range(1000))
+    assert len(started) < 500
+    assert threading.active_count() == before
