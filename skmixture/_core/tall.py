@@ -3,8 +3,8 @@
 Ranges follow from a table's size alone, so sums do not depend on `n_jobs`.
 """
 
-from collections.abc import Callable
-from functools import reduce
+from collections.abc import Callable, Sequence
+from functools import lru_cache, reduce
 from itertools import pairwise
 from operator import add
 from typing import Any
@@ -17,12 +17,16 @@ _RANGE_BYTES = 2**18  # at least, in one task
 _MAX_RANGES = 16
 
 
-def ranges(table: np.ndarray) -> list[slice]:
-    """Cut the rows of a table into tasks, in a number that cores share evenly."""
-    most = max(1, min(table.nbytes // _RANGE_BYTES, len(table), _MAX_RANGES))
-    n_tasks = 1 << most.bit_length() >> 1
-    cuts = [len(table) * task // n_tasks for task in range(n_tasks + 1)]
-    return [slice(*ends) for ends in pairwise(cuts)]
+def ranges(table: np.ndarray, n_tables: int = 1) -> Sequence[slice]:
+    """Cut the rows of tables like this one, into a number that cores share evenly."""
+    most = min(n_tables * table.nbytes // _RANGE_BYTES, len(table), _MAX_RANGES)
+    return _cut(len(table), 1 << max(most, 1).bit_length() >> 1)
+
+
+@lru_cache
+def _cut(n_rows: int, n_tasks: int) -> tuple[slice, ...]:
+    cuts = [n_rows * task // n_tasks for task in range(n_tasks + 1)]
+    return tuple(slice(*ends) for ends in pairwise(cuts))
 
 
 def total_by_ranges(

@@ -63,14 +63,14 @@ def add_results(results: Sequence[tuple], thread_map: ThreadMap) -> tuple:
 
 
 def _add(parts: tuple, thread_map: ThreadMap) -> Any:
-    if getattr(parts[0], "ndim", 0) < 2:
+    if len(parts) == 1 or getattr(parts[0], "ndim", 0) < 2:
         return reduce(add, parts)
 
     def add_range(rows: slice) -> None:
         for part in parts[1:]:
             parts[0][rows] += part[rows]
 
-    thread_map(add_range, ranges(parts[0]) if len(parts) > 1 else [])
+    thread_map(add_range, ranges(parts[0], len(parts) // 2))
     return parts[0]
 
 

@@ -4,6 +4,7 @@ scipy's routines on sparse matrices release the GIL, so runs can go to threads.
 """
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from itertools import pairwise
 
 import numpy as np
@@ -27,7 +28,9 @@ def as_rows(
 
 def with_values(counts: sparse.csr_array, values: np.ndarray) -> sparse.csr_array:
     """Return rows with other values at the same nonzeros."""
-    return as_rows(values, counts.indices, counts.indptr, counts.shape[1])
+    counts = copy(counts)
+    counts.data = values
+    return counts
 
 
 def row_slices(counts: sparse.csr_array, n_slices: int) -> list[slice]:
