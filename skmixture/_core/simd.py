@@ -159,6 +159,17 @@ maximum, minimum = _choose(">"), _choose("<")
 
 
 @intrinsic
+def below(_: Any, vector: Any, limit: Any, other: Any) -> Any:
+    """Keep the lanes that are under those of `limit`, and fill in from `other`."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        value, limit, other = arguments
+        return builder.select(builder.fcmp_ordered("<", value, limit), value, other)
+
+    return vector(vector, vector, vector), emit
+
+
+@intrinsic
 def log(_: Any, vector: Any) -> Any:
     """Take the logarithm of positive, normal float32 lanes, to about 1e-7."""
 

@@ -16,6 +16,7 @@ import numpy as np
 from skmixture._core.jit import bare_kernel, inlined
 from skmixture._core.simd import (
     WIDTH,
+    below,
     exp,
     largest,
     load,
@@ -31,6 +32,7 @@ from skmixture._mixing.tables import NEVER, Components, Effort, Evidence, Rows, 
 
 _POOLED = 3e-4  # of a row's counts; a topic with less joins the pool
 _INDEX_BITS = 2**12 - 1
+_TAKEN = -(2.0**110)  # under every rank, and its last bits are a valid index
 _LATER_HALF = (np.arange(WIDTH) >= WIDTH / 2).astype(np.float32)
 
 
@@ -65,7 +67,7 @@ class Scratch(NamedTuple):
             np.empty(n_words, np.int64),
             ranks,
             ranks.view(np.int32),
-            np.zeros(size, np.int64),
+            np.arange(size, dtype=np.int64),
             padded_zeros(width + 1, size, np.float32).ravel(),
             floats(size * n_words),
             floats(size),
@@ -172,22 +174,23 @@ def _rank(
         for lane in range(0, size, WIDTH):
             term = weight * load(likeness, topic * size + lane)
             store(ranks, lane, load(ranks, lane) + term)
-    ranks[0] = 1
+    ranks[0], ranks[size] = 1e20, 1e30  # the first to try, and the last taken
     # With its index in the last bits of a score, a maximum finds both.
     for component in range(size):
         bits[component] = (bits[component] & ~_INDEX_BITS) | component
 
 
 @inlined
-def _take_best(ranks: np.ndarray, bits: np.ndarray) -> int:
-    """Remove the best component that is left, and return it."""
-    size, peaks = len(ranks) - 1, load(ranks, 0)
-    for lane in range(WIDTH, size, WIDTH):
-        peaks = maximum(peaks, load(ranks, lane))
-    ranks[size] = largest(peaks)
-    best = bits[size] & _INDEX_BITS
-    ranks[np.uint64(best)] = 10 * NEVER
-    return best
+def _take_best(start: int, scratch: Scratch) -> None:
+    """List the best components that are left, in a vector of `tried`."""
+    ranks, size = scratch.ranks, len(scratch.tried)
+    never = spread(_TAKEN, ranks)
+    for place in range(start, start + WIDTH):
+        last, peaks = spread(ranks[size], ranks), never
+        for lane in range(0, size, WIDTH):
+            peaks = maximum(peaks, below(load(ranks, lane), last, never))
+        ranks[size] = largest(peaks)
+        scratch.tried[place] = scratch.rank_bits[size] & _INDEX_BITS
 
 
 @inlined
@@ -380,12 +383,8 @@ def weigh_rows(
             _rank(components, topic_counts, row, n_used, scratch)
         n_tried, peak, summed = np.int64(0), np.float32(NEVER), np.float32(0)
         while n_tried < size:
-            for place in range(n_tried, n_tried + WIDTH):
-                tried[place] = (
-                    _take_best(scratch.ranks, scratch.rank_bits)
-                    if size > WIDTH
-                    else place
-                )
+            if size > WIDTH:
+                _take_best(n_tried, scratch)
             _filter(components, n_tried, n_words, n_used, scratch)
             before, peak = peak, maximum(peak, largest(load(scores, n_tried)))
             odds = _odds(scores, n_tried, peak)
