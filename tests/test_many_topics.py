@@ -3,15 +3,15 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.spatial.distance import cdist
+from scipy import sparse
 
 from skmixture import SnapshotMixtureEstimator
 from skmixture._data.validate import check_counts
 from skmixture._mixing.dirichlets import INFERENCE, DirichletMixture
 from skmixture._mixing.tables import Rows, Words
 from skmixture._mixing.weigh import weigh
+from skmixture._topics.passes import COLD, Pass
 from skmixture._topics.sweep import Documents, Sweeps, as_table, sweep
-from skmixture.datasets import make_mixture
 
 
 def swept(X, W, D, sweeps):
@@ -27,9 +27,9 @@ def test_skipping_topics_is_a_sweep_without_them(turn):
     X, W, D = rng.poisson(1, (1, 50)), rng.gamma(1, 2, (50, 96)), np.full((1, 96), 0.01)
     D[0, [20, 70]] = 30, 10
     kept = np.isin(np.arange(96) // 16, [1, 4, turn])
-    sparse = swept(X, W, D, Sweeps(1, 0.0, cutoff=0.02, turn=turn))
+    skipping = swept(X, W, D, Sweeps(1, 0.0, cutoff=0.02, turn=turn))
     dense = swept(X, W[:, kept], D[:, kept], Sweeps(1, 0.0))
-    for found, expected in zip(sparse, dense, strict=True):
+    for found, expected in zip(skipping, dense, strict=True):
         assert_allclose(found[:, kept], expected, rtol=1e-4)
         assert not found[:, ~kept].any()
 
@@ -55,20 +55,31 @@ def test_pooling_equal_topics_is_the_prior_of_their_sum():
 
 @pytest.fixture(scope="module")
 def corpus():
-    return make_mixture(4000, 1500, 160, concentration=0.01, n_words=80, n_atoms=4000)
+    rng = np.random.default_rng(0)
+    topics = rng.dirichlet(np.full(3000, 0.01), 300)
+    chances = rng.dirichlet(np.full(300, 2 / 300), 4500) @ topics
+    return sparse.csr_array(rng.multinomial(100, chances)), topics
 
 
 def test_more_topics_than_axes_are_found(corpus):
-    X, truth = corpus
-    model = SnapshotMixtureEstimator(160).fit(X)
-    assert model.basis_.n_components < model.n_components_ == 160
-    errors = cdist(truth.components, model.components_, "cityblock").min(axis=1)
-    assert (errors < 1).mean() > 0.9  # two true topics are about 1.6 apart
+    X, topics = corpus
+    model = SnapshotMixtureEstimator(300).fit(X)
+    assert model.basis_.n_components < model.n_components_ == 300
+    likeness = np.sqrt(topics) @ np.sqrt(model.components_.T)
+    assert (likeness.max(axis=1) > 0.8).sum() >= 290
 
 
 def test_many_topics_do_not_depend_on_threads_or_order(corpus):
-    X = corpus[0][:1500]
-    one = SnapshotMixtureEstimator(140, n_jobs=1).fit(X)
-    other = SnapshotMixtureEstimator(140, n_jobs=5).fit(X[::-1])
+    X = corpus[0][:1000]
+    one = SnapshotMixtureEstimator(260, n_jobs=1).fit(X)
+    other = SnapshotMixtureEstimator(260, n_jobs=5).fit(X[::-1])
     assert_array_equal(one.components_, other.components_)
     assert_array_equal(one.transform(X), other.transform(X[::-1])[::-1])
+
+
+def test_a_prior_that_spreads_documents_lets_no_topic_be_skipped():
+    def cutoff(alpha):
+        plan = Pass(DirichletMixture.single(np.full(200, alpha)))
+        return plan.skipping(COLD).cutoff
+
+    assert cutoff(1.0) == 0 < cutoff(0.05)

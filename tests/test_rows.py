@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
+from sklearn import config_context
 
 from skmixture._core.jit import kernel
 from skmixture._core.simd import load, log, padded, padded_zeros, store
@@ -182,3 +183,8 @@ def test_rows_are_narrowed_to_the_words_that_they_use(n_columns):
     assert words.tolist() == [1, 3]
     assert known.toarray().tolist() == [[1, 0], [0, 0], [0, 4]]
     assert known.indices.dtype == known.indptr.dtype == np.int32
+
+
+def test_nan_is_refused_where_scikit_learn_assumes_finite_values():
+    with config_context(assume_finite=True), pytest.raises(ValueError, match="nan"):
+        check_counts(np.array([[1.0, np.nan]]))

@@ -99,6 +99,17 @@ def test_pyldavis_serialises_unused_topics():
     assert prepare(model, X, vectoriser, n_jobs=1).to_json()
 
 
+def test_the_unused_topics_of_a_start_are_parted():
+    X, _ = make_mixture(3000, 300, 12, concentration=0.05, n_words=50)
+    start = SnapshotMixtureEstimator(12, prune=True).fit(make_mixture(1000, 300, 3)[0])
+    assert start.n_components_ < 6
+    warm = SnapshotMixtureEstimator(12, init=start.components_).fit(X)
+    unused = start.weights_ == 0
+    equal = np.where(unused[:, None], start.components_[-1], start.components_)
+    tied = SnapshotMixtureEstimator(12, init=equal).fit(X)
+    assert warm.perplexity(X) < 1.02 * tied.perplexity(X)
+
+
 def test_weights_are_the_mean_proportions():
     X, _ = make_mixture(600, 300, 10, concentration=0.1, n_words=3000, n_atoms=600)
     text = CountVectorizer(stop_words="english", min_df=3).fit_transform(TEXTS)

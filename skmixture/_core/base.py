@@ -224,7 +224,7 @@ class BaseMixtureEstimator(CountTransformer):
         Returns
         -------
         ndarray of shape (n_samples,)
-            Exact or a lower bound, with the multinomial coefficient included.
+            Exact, or for topics closely estimated, with the multinomial coefficient.
         """
         return self._by_rows(partial(_scores, self._fitted()), X)
 

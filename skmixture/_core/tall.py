@@ -11,16 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from skmixture._core.threads import ThreadMap
+from skmixture._core.threads import ThreadMap, even_tasks
 
 _RANGE_BYTES = 2**18  # at least, in one task
-_MAX_RANGES = 16
 
 
 def ranges(table: np.ndarray, n_tables: int = 1) -> Sequence[slice]:
-    """Cut the rows of tables like this one, into a number that cores share evenly."""
-    most = min(n_tables * table.nbytes // _RANGE_BYTES, len(table), _MAX_RANGES)
-    return _cut(len(table), 1 << max(most, 1).bit_length() >> 1)
+    """Cut the rows of a table into tasks, each of which reads `n_tables` like it."""
+    most = min(n_tables * table.nbytes // _RANGE_BYTES, len(table))
+    return _cut(len(table), even_tasks(most))
 
 
 @lru_cache

@@ -13,6 +13,7 @@ import joblib
 from threadpoolctl import ThreadpoolController
 
 ThreadMap = Callable[[Callable[[Any], Any], Sequence[Any]], list]
+_MAX_TASKS = 16
 
 
 @cache
@@ -66,6 +67,11 @@ def _count_threads(n_jobs: int | None) -> int:
     openmp = _native_pools().select(user_api="openmp").lib_controllers
     limits = [pool.num_threads for pool in openmp]
     return min([joblib.cpu_count(only_physical_cores=True), *limits])
+
+
+def even_tasks(worthwhile: int) -> int:
+    """Round a number of tasks down to a power of two, which cores share evenly."""
+    return 1 << max(1, min(int(worthwhile), _MAX_TASKS)).bit_length() >> 1
 
 
 def serial_map(function: Callable[[Any], Any], items: Sequence[Any]) -> list:

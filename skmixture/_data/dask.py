@@ -9,7 +9,7 @@ import dask.array as da
 import numpy as np
 from scipy import sparse
 
-from skmixture._core.threads import ThreadMap
+from skmixture._core.threads import ThreadMap, even_tasks
 from skmixture._data.corpus import Corpus, prepare, require_words
 from skmixture._data.dask_blocks import KeptBlocks, LazyBlocks, as_chunks
 from skmixture._data.passes import Block
@@ -19,7 +19,6 @@ from skmixture._data.validate import check_counts, check_weights
 # Sizes count nonzeros and rows. They alone lay a corpus out, so schedulers agree.
 _MAX_KEPT = 2**24  # no more than a large block
 _MIN_TASK = 2**18  # worth Dask's own cost, and a table of the words
-_MAX_KEPT_TASKS = 16
 _LAZY_TASK = 2**20
 
 
@@ -72,9 +71,7 @@ def _lay_out(chunks: da.Array, sizes: list[int]) -> LazyBlocks:
     ends = np.cumsum(sizes)
     starts, size = ends - sizes, int(ends[-1])
     if kept := size <= _MAX_KEPT:
-        n_tasks = min(
-            2 ** max(1, (size // _MIN_TASK).bit_length() - 1), _MAX_KEPT_TASKS
-        )
+        n_tasks = max(2, even_tasks(size // _MIN_TASK))
         cuts = np.arange(n_tasks) * size // n_tasks
     else:
         cuts = starts[np.unique(starts // _LAZY_TASK, return_index=True)[1]]

@@ -11,12 +11,12 @@ from scipy import sparse
 
 from skmixture._core.simd import padded_empty
 from skmixture._core.tall import ranges
-from skmixture._core.threads import ThreadMap
+from skmixture._core.threads import ThreadMap, even_tasks
 from skmixture._data.runs import row_slices, slice_rows
 
 _MIN_LANE_NONZEROS = 20_000  # below this a thread costs more than it saves
 _ROW_NONZEROS = 4  # what a row itself costs
-_MAX_LANES = 16
+_TABLE = "word table"
 _LANE_NONZEROS, _LANE_WORDS = 40_000, 2
 
 
@@ -33,16 +33,17 @@ class Block:
     memory: dict[Any, Any] = field(default_factory=dict)
 
     def afresh(self) -> "Block":
-        """Return the same rows, with nothing remembered."""
-        return Block(self.counts, self.weights)
+        """Return the same rows, with nothing remembered but the room for a table."""
+        room = {key: self.memory[key] for key in self.memory.keys() & {_TABLE}}
+        return Block(self.counts, self.weights, room)
 
     def word_table(self, n_columns: int) -> np.ndarray:
         """Return a zeroed float32 table of words x columns, until the next call."""
         size = self.counts.shape[1] * n_columns
         # One memory serves every width: getting and freeing it is slow, and serial.
-        if len(self.memory.get("word table", ())) < size:
-            self.memory["word table"] = padded_empty(1, size)[0]
-        table = self.memory["word table"][:size]
+        if len(self.memory.get(_TABLE, ())) < size:
+            self.memory[_TABLE] = padded_empty(1, size)[0]
+        table = self.memory[_TABLE][:size]
         table.fill(0)
         return table.reshape(-1, n_columns)
 
@@ -93,9 +94,8 @@ class Lanes:
         worthwhile = min(
             work // _MIN_LANE_NONZEROS,
             max(2, work // (_LANE_NONZEROS + _LANE_WORDS * counts.shape[1])),
-            _MAX_LANES,
         )
-        slices = row_slices(counts, 1 << max(0, worthwhile.bit_length() - 1))
+        slices = row_slices(counts, even_tasks(worthwhile))
         blocks = [
             Block(slice_rows(counts, rows), whole.weights[rows]) for rows in slices
         ]

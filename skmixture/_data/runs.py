@@ -10,11 +10,10 @@ from itertools import pairwise
 import numpy as np
 from scipy import sparse
 
-from skmixture._core.threads import ThreadMap
+from skmixture._core.threads import ThreadMap, even_tasks
 
 # The nonzeros that are worth a task: to infer from, and only to read or copy.
 _INFERRED, _READ = 20_000, 80_000
-_MAX_RUNS = 16
 
 
 def as_rows(
@@ -48,8 +47,8 @@ def row_slices(counts: sparse.csr_array, n_slices: int) -> list[slice]:
 
 def _runs(counts: sparse.csr_array, least: int, at_least: int = 1) -> list[slice]:
     """Cut runs of `least` nonzeros or more, in a number that cores share evenly."""
-    n_runs = min((int(counts.nnz) + counts.shape[0]) // least, _MAX_RUNS)
-    return row_slices(counts, max(1 << n_runs.bit_length() >> 1, at_least))
+    n_runs = even_tasks((int(counts.nnz) + counts.shape[0]) // least)
+    return row_slices(counts, max(n_runs, at_least))
 
 
 def quick_runs(counts: sparse.csr_array) -> list[slice]:

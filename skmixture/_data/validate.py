@@ -111,7 +111,7 @@ def _check_range(values: np.ndarray, name: str) -> None:
             "counts, not coordinates: the mixture estimators have L1SphericalBasis "
             "built in. Give a HashingVectorizer alternate_sign=False."
         )
-    if (highest := values.max(initial=0)) > MAX_COUNT:
+    if not (highest := values.max(initial=0)) <= MAX_COUNT:  # NaN, if assumed finite
         raise ValueError(
             f"X holds {highest:g}, but counts must be finite and at most {MAX_COUNT:g}."
         )

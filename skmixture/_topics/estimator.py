@@ -78,7 +78,7 @@ class SnapshotMixtureEstimator(WordCountEstimator):
         Larger values lower the weight of early batches.
     max_iter : int, default=100
         The most iterations, each of four cheap passes over the data; in an online
-        `fit`, of one. A batch fit usually takes 5. Reaching a limit under 50 brings no
+        `fit`, of one. A batch fit usually takes 5 to 7. A limit under 50 brings no
         warning.
     tol : float, default=0.01
         After the planned passes, 20 at the default `epsilon`, a fit ends once each
@@ -138,7 +138,7 @@ class SnapshotMixtureEstimator(WordCountEstimator):
     exp_dirichlet_component_ : ndarray of shape (n_components, n_features)
         ``exp(E[log components_])``, under the topics' Dirichlet posterior.
     basis_ : L1SphericalBasis
-        The basis of the start. It has at most 122 components, unless ``prune=True``,
+        The basis of the start. It has at most 250 components, unless ``prune=True``,
         ``solver="projection"`` or `partial_fit` began the model.
     n_iter_ : int
         Iterations made.

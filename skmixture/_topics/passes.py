@@ -18,8 +18,8 @@ from skmixture._topics.sweep import (
     sweep,
 )
 
-_CUTOFF = 0.02
-COLD = Sweeps(3, 0.6, MAX_ECHO, cutoff=_CUTOFF)  # for a block that remembers nothing
+COLD = Sweeps(3, 0.6, MAX_ECHO)  # for a block that remembers nothing
+_CUTOFF, _SPARSE_PRECISION = 0.01, 25
 _SUMMING = Effort(max_words=32, tail=0.15, scored=True)
 
 
@@ -49,6 +49,11 @@ class Pass(NamedTuple):
     stride: int = 0
     turn: int = 0
 
+    def skipping(self, sweeps: Sweeps) -> Sweeps:
+        """Let sweeps skip topics, unless the prior spreads documents over many."""
+        cutoff = _CUTOFF if self.prior.precisions[0] < _SPARSE_PRECISION else 0.0
+        return sweeps._replace(cutoff=cutoff, turn=self.turn)
+
 
 class Totals(NamedTuple):
     """What a pass found; zero or empty where its `Pass` did not ask.
@@ -68,8 +73,7 @@ class Totals(NamedTuple):
 def sweep_block(block: Block, words: Words, plan: Pass) -> Totals:
     """Sweep a block once, or several times if it remembers nothing."""
     rows, alpha = Rows.of(block.counts, block.weights), plan.prior.alphas[0]
-    sweeps = Sweeps(1, plan.momentum, MAX_ECHO, cutoff=_CUTOFF, turn=plan.turn)
-    documents = _recall(block, words, plan)
+    documents, sweeps = _recall(block, words, plan), Sweeps(1, plan.momentum, MAX_ECHO)
     stretch, n_rows = plan.weighed, len(block.weights)
     if Documents not in block.memory:
         stretch, sweeps = stretch and (0, 1), COLD._replace(most=2 if plan.turn else 1)
@@ -80,7 +84,7 @@ def sweep_block(block: Block, words: Words, plan: Pass) -> Totals:
         part = slice(*(round(end * n_rows) for end in stretch))
         learned = _weigh_kinds(rows, words, plan.prior, documents, part)
     block.memory[Documents], out = documents, block.word_table(len(words.scale))
-    objective = sweep(rows, words, documents, sweeps, out)
+    objective = sweep(rows, words, documents, plan.skipping(sweeps), out)
     kept = slice(None, None, plan.stride) if plan.stride else slice(0)
     counts = documents.latest[kept, : len(alpha)].copy()
     return Totals(out, objective, *learned, [counts], [block.weights[kept]])
@@ -91,7 +95,7 @@ def _recall(block: Block, words: Words, plan: Pass) -> Documents:
     documents, alpha = block.memory.get(Documents), plan.prior.alphas[0]
     if documents is None:
         documents = Documents.blank(len(block.weights), alpha)
-        sweep(Rows.of(block.counts, None), words, documents, COLD)
+        sweep(Rows.of(block.counts, None), words, documents, plan.skipping(COLD))
     elif plan.merged is not None:
         counts = documents.latest[:, : plan.merged.shape[0]] @ plan.merged
         latest = as_table(np.maximum(counts, 0, out=counts))

@@ -21,8 +21,9 @@ from skmixture._topics.smoothing import fit_word_prior
 from skmixture._topics.sweep import extrapolate_words
 
 PASSES_PER_ITERATION = 4  # one of LDA's iterations sweeps each document many times
-USUAL_PASSES = 20
-_EXPLORING = 0.6  # of those; the rest learn the prior
+_EXPLORING, _LEARNING = 12, 8  # passes
+USUAL_PASSES = _EXPLORING + _LEARNING
+_FEW_TOPICS = 6  # are cheap to weigh, and the shape of their mixture is slow to settle
 _MOMENTUM = 0.92
 # On small corpora counts can swing for ever, so a damped pass follows an overshoot.
 _SWING, _DAMPING = 1e-3, -0.5
@@ -192,10 +193,8 @@ def _explore(
 def _learn(passes: _Passes, prior: DirichletMixture, n_passes: int) -> DirichletMixture:
     """Learn the prior from a stretch of the rows a pass, and sweep them under it."""
     corpus, memory, proportions = passes.corpus, 0.0, []
-    # A few topics are cheap to weigh, and the shape of their mixture is slow to settle.
-    wanted = (
-        min(_STRETCHES, max(1, passes.k - 2)) if len(prior.weights) > 1 else n_passes
-    )
+    by_topics = _STRETCHES - max(_FEW_TOPICS - passes.k, 0)
+    wanted = max(by_topics, 1) if len(prior.weights) > 1 else n_passes
     n_stretches = min(wanted, n_passes, 1 + corpus.n_rows // 200)
     for step in range(n_passes):
         turn = step % n_stretches
@@ -222,11 +221,14 @@ def refine(
 ) -> Topics:
     """Refine the word counts in `start`, for a corpus in whole words."""
     most = options.max_iter if options.moves_topics else _FIXED_ITERATIONS
-    usual = USUAL_PASSES / PASSES_PER_ITERATION / options.coarseness**0.2
+    planned = USUAL_PASSES + _LEARNING * (n_topics <= _FEW_TOPICS)
+    usual = planned / PASSES_PER_ITERATION / options.coarseness**0.2
     n_iter = min(most, max(round(usual), 4))
     passes = _Passes(corpus, start, n_topics, options, progress)
     n_passes = n_iter * PASSES_PER_ITERATION
-    prior = _explore(passes, n_topics, round(_EXPLORING * n_passes), rng)
+    # A given α does not wait on the topics' sizes, and may start the kinds far off.
+    share = (_LEARNING if options.alpha else _EXPLORING) / planned
+    prior = _explore(passes, n_topics, round(share * n_passes), rng)
     prior = _learn(passes, prior, n_passes - len(passes.history))
     while n_iter < most and not passes.settled:
         n_iter += 1

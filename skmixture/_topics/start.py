@@ -9,10 +9,11 @@ from skmixture._core.tall import fill_by_ranges, total_by_ranges
 from skmixture._data.corpus import Corpus
 from skmixture._data.validate import MAX_INDEX
 
-MAX_AXES = 122  # the basis costs their square; further topics share them
+MAX_AXES = 250  # the basis costs their square; further topics share them
 _ROTATION_WORDS, _ROTATION_STEPS = 4000, 8
-_SHARPNESS = 6  # the power of a word's cosine with a topic
-_SPARE_CLUSTERS = 1 / 8  # of the topics
+_SHARPNESS = 4  # the power of a word's cosine with a topic
+_SPARE_CLUSTERS = 384  # at most; k-means misses some topics, and splits others
+_TIE = 1e-5  # a squared Hellinger distance; unused topics are nearer than this
 _SOFTENING = 0.05  # of each word is spread evenly, since EM is slow to leave a zero
 
 
@@ -130,7 +131,8 @@ def spectral_start(
         vectors = np.hstack([vectors, subspace.spare])
     vectors = vectors.astype(np.float32, copy=False)
     if rank == MAX_AXES < n_topics:
-        size = padded_size(int((1 + _SPARE_CLUSTERS) * n_topics)) if spare else n_topics
+        extra = min(3 * n_topics // 4, _SPARE_CLUSTERS)
+        size = padded_size(n_topics + extra) if spare else n_topics
         axes, power = _clustered_axes(vectors, size, corpus, rng), _SHARPNESS
     else:
         axes, power = _rotated_axes(vectors, corpus), 1
@@ -150,9 +152,9 @@ def anchor_start(
 def given_start(
     corpus: Corpus, init: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """Share the words among given topics, first parting those that are equal."""
-    kinds = np.unique(init.T.astype(np.float32), return_inverse=True, axis=0)[1].ravel()
-    tied = np.bincount(kinds)[kinds] > 1
+    """Share the words among given topics, first parting those that are tied."""
+    roots = np.sqrt(init / init.sum(axis=0))
+    tied = (roots.T @ roots > 1 - _TIE).sum(axis=0) > 1
     tied |= np.ptp(init, axis=0) == 0  # a row of zeros says nothing either
     if tied.any():
         init = init.copy()
