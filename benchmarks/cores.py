@@ -18,6 +18,7 @@ from skmixture import KSpikeMixtureEstimator, L1SphericalBasis, SnapshotMixtureE
 from skmixture._core.threads import threads
 
 USUAL = ["poliblog:20", "20ng:20", "nips:50", "wordnet:50", "pbmc:10"]
+REPEATS = 3  # of which the quickest counts
 
 
 def record(call):
@@ -49,17 +50,25 @@ def modelled(total, maps, n_cores, handover):
     return total
 
 
+def clocks(method, X):
+    """Return the wall time of a call, and the CPU time of all its threads."""
+    start = time.process_time()
+    return timed(partial(method, X))[1], time.process_time() - start
+
+
 def compare(X, k, Estimator, handover):
     one, two = (Estimator(k, n_jobs=n).fit(X) for n in (1, 2))
     for method in "fit", "transform":
-        total, maps = record(partial(getattr(one, method), X))
-        start = time.process_time()
-        _, seconds = timed(partial(getattr(two, method), X))
+        runs = [
+            (record(partial(getattr(one, method), X)), clocks(getattr(two, method), X))
+            for _ in range(REPEATS)
+        ]
+        (total, maps), (seconds, busy) = map(min, zip(*runs, strict=True))
         yield {
             "estimator": Estimator.__name__,
             "method": method,
             "real gain, 2": total / seconds,
-            "CPU time, 2 / 1": (time.process_time() - start) / total,
+            "CPU time, 2 / 1": busy / total,
             **{
                 f"model, {n}": total / modelled(total, maps, n, handover)
                 for n in (2, 8, 16)

@@ -43,9 +43,7 @@ _PASSES = 3
 _START_PASSES = 100
 _ROWS_PER_BIRTH = 4
 _NOISIER = 30  # the objective of batches, than that of a whole pass
-_THICK = (
-    5.0  # a spike's mean count of a word, from which a first batch is fitted as usual
-)
+_THICK = 5.0  # a spike's mean count of a word, from which a first batch needs no parts
 
 
 def take_batch(

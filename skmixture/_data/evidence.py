@@ -171,12 +171,10 @@ def take_account(sketch: Sketch, thread_map: ThreadMap) -> Account:
     draws = _draws_in_copies(weights, chances, weights[improbable])
     signatures = sketch.signatures.take(firsts[improbable], axis=0)
     draws[improbable[_near_copies(signatures, len(draws), thread_map)]] = 0
-    trimmed, account = _trim(weights, draws), np.zeros((2, len(order)))
-    account[0][firsts], account[1][firsts] = (
-        draws,
-        trimmed * (draws.sum() / trimmed.sum()),
-    )
-    return Account(account[0], account[1], trimmed is not weights)
+    trimmed, by_row = _trim(weights, draws), np.zeros((2, len(order)))
+    by_row[0, firsts] = draws
+    by_row[1, firsts] = trimmed * (draws.sum() / trimmed.sum())
+    return Account(by_row[0], by_row[1], trimmed is not weights)
 
 
 def _draws_in_copies(

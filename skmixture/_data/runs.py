@@ -5,6 +5,7 @@ scipy's routines on sparse matrices release the GIL, so runs can go to threads.
 
 from collections.abc import Callable, Sequence
 from copy import copy
+from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
@@ -16,11 +17,19 @@ from skmixture._core.threads import ThreadMap, even_tasks
 _INFERRED, _READ = 20_000, 80_000
 
 
+@lru_cache
+def _shell(n_rows: int, n_columns: int) -> sparse.csr_array:
+    """Return a matrix without its arrays; making one takes as long as a row's sweep."""
+    shell = sparse.csr_array((n_rows, n_columns))
+    shell.indptr = shell.indices
+    return shell
+
+
 def as_rows(
     values: np.ndarray, columns: np.ndarray, starts: np.ndarray, n_columns: int
 ) -> sparse.csr_array:
     """Wrap arrays as they are; scipy's constructor would read them, and copy views."""
-    counts = sparse.csr_array((len(starts) - 1, n_columns))
+    counts = copy(_shell(len(starts) - 1, n_columns))
     counts.data, counts.indices, counts.indptr = values, columns, starts
     return counts
 

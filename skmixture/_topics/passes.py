@@ -19,7 +19,8 @@ from skmixture._topics.sweep import (
 )
 
 COLD = Sweeps(3, 0.6, MAX_ECHO)  # for a block that remembers nothing
-_CUTOFF, _SPARSE_PRECISION = 0.01, 25
+_CUTOFF = 0.01
+_SPARSE_PRECISION = 25  # the default Σα starts at 20 or less
 _SUMMING = Effort(max_words=32, tail=0.15, scored=True)
 
 
