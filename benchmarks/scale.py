@@ -1,7 +1,7 @@
 """How time and memory grow, corpora on disk, and the cost of a pass.
 
-Run as ``python -m benchmarks.scale [growth] [million] [disk] [traffic] [start]``; all
-five by default. Memory is read from /proc, so this needs Linux.
+Run as ``python -m benchmarks.scale [growth] [hashed] [million] [disk] [traffic]
+[start]``; all by default. Memory is read from /proc, so this needs Linux.
 """
 
 import multiprocessing
@@ -79,6 +79,29 @@ def growth(folder):
         peak = fit_in_new_process(Estimator, [folder / "X.npz"], 50_000, 50, False)[1]
         row["MiB at 300,000 x 50,000, k=50"] = peak
     return rows.values()
+
+
+def hashed(folder):
+    """Compare 5,000 words among 2²⁰ columns with the same words alone."""
+    X = make_corpus(10_000, 5000, 20)
+    columns = np.sort(np.random.default_rng(0).choice(2**20, 5000, replace=False))
+    wide = sparse.csr_matrix((X.data, columns[X.indices], X.indptr), (10_000, 2**20))
+
+    def costs(Estimator, X):
+        model, rows = Estimator(20).fit(X), X[:500]
+        found = {
+            "pickle": len(pickle.dumps(model)),
+            "fit": timed(partial(model.fit, X), 5)[1],
+            "transform": timed(partial(model.transform, rows), 15)[1],
+        }
+        if hasattr(model, "partial_fit"):
+            found["partial_fit"] = timed(partial(model.partial_fit, rows), 15)[1]
+        return found
+
+    for Estimator in ESTIMATORS:
+        narrow = costs(Estimator, X)
+        ratios = {name: c / narrow[name] for name, c in costs(Estimator, wide).items()}
+        yield {"estimator": Estimator.__name__, **ratios}
 
 
 def million(folder):
@@ -166,7 +189,7 @@ def start(folder):
 
 
 if __name__ == "__main__":
-    for part in (growth, million, disk, traffic, start):
+    for part in (growth, hashed, million, disk, traffic, start):
         if part.__name__ in sys.argv or not sys.argv[1:]:
             with tempfile.TemporaryDirectory() as folder:
                 report(f"scale_{part.__name__}", list(part(Path(folder))))
