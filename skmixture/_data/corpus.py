@@ -210,9 +210,9 @@ def corpus_in_memory(
     if not weights.all():
         counts, weights = counts[weights > 0], weights[weights > 0]
     require_words(vocabulary := used_columns(counts, thread_map))
-    rows = _canonical(Block(counts, as_documents(weights)), vocabulary, thread_map)
+    rows = canonical_block(Block(counts, as_documents(weights)), vocabulary, thread_map)
     source = _InMemory(Lanes.split(rows, thread_map))
-    return _prepare(source, vocabulary, counts.shape[1], aperture, rng, thread_map)
+    return prepare(source, vocabulary, counts.shape[1], aperture, rng, thread_map)
 
 
 class Source(Blocks, Protocol):
@@ -259,21 +259,7 @@ def prepare(
     rng: np.random.Generator,
     thread_map: ThreadMap,
 ) -> Corpus:
-    """Make a corpus of blocks over `n_features` columns, of which some are used."""
-    require_words(vocabulary)
-    source = source.map(_canonical, vocabulary)
-    return _prepare(source, vocabulary, n_features, aperture, rng, thread_map)
-
-
-def _prepare(
-    source: Source,
-    vocabulary: np.ndarray,
-    n_features: int,
-    aperture: int | None,
-    rng: np.random.Generator,
-    thread_map: ThreadMap,
-) -> Corpus:
-    """Make a corpus of canonical blocks."""
+    """Make a corpus of blocks that have been through `canonical_block`."""
     seed = int(rng.integers(2**32))
     census = Census.of(source)
     if (scale := find_scale(source, census)) != 1:
@@ -299,9 +285,10 @@ def _prepare(
     return finish(source, Evidence(scale, phrases, effect, account.trimmed, view))
 
 
-def _canonical(
+def canonical_block(
     block: Block, vocabulary: np.ndarray, thread_map: ThreadMap = serial_map
 ) -> Block:
+    """Keep the columns of `vocabulary`, round fractions, and merge equal rows."""
     counts = block.counts
     runs = [slice_rows(counts, run) for run in quick_runs(counts)]
     new = thread_map(lambda run: round_fractions(keep_columns(run, vocabulary)), runs)

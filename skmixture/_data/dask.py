@@ -9,11 +9,11 @@ import dask.array as da
 import numpy as np
 from scipy import sparse
 
-from skmixture._core.threads import ThreadMap, even_tasks
-from skmixture._data.corpus import Corpus, prepare, require_words
+from skmixture._core.threads import ThreadMap, even_tasks, serial_map
+from skmixture._data.corpus import Corpus, canonical_block, prepare, require_words
 from skmixture._data.dask_blocks import KeptBlocks, LazyBlocks, as_chunks
 from skmixture._data.passes import Block
-from skmixture._data.runs import slice_rows
+from skmixture._data.runs import slice_rows, stack_rows
 from skmixture._data.validate import check_counts, check_weights
 
 # Sizes count nonzeros and rows. They alone lay a corpus out, so schedulers agree.
@@ -92,7 +92,7 @@ def _join(spans: np.ndarray, *blocks: Block) -> Block:
         rows = slice(*starts.searchsorted(span))
         counts.append(slice_rows(block.counts, rows))
         weights.append(block.weights[rows])
-    return Block(sparse.vstack(counts, format="csr"), np.concatenate(weights))
+    return Block(stack_rows(counts, serial_map), np.concatenate(weights))
 
 
 def _scale_weights(block: Block, factor: float) -> Block:
@@ -112,6 +112,7 @@ def corpus_on_dask(
     used, weight, n_rows, sizes = blocks.total(_census)
     require_words(vocabulary := np.flatnonzero(used))
     blocks = _lay_out(chunks, sizes).map(_scale_weights, max(n_rows / weight, 1.0))
+    blocks = blocks.map(canonical_block, vocabulary)
     return prepare(blocks, vocabulary, X.shape[1], aperture, rng, thread_map)
 
 

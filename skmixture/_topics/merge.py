@@ -28,10 +28,14 @@ def _overlap(counts: np.ndarray, thread_map: ThreadMap) -> np.ndarray:
     return total_by_ranges(multiply, counts, thread_map).astype(float) + 1e-30
 
 
+def choice_entropy(sizes: np.ndarray) -> np.ndarray:
+    """Return, for each two topics, the entropy of their words' choice between them."""
+    both, alone = sizes[:, None] + sizes, sizes * np.log(sizes)
+    return both * np.log(both) - alone[:, None] - alone
+
+
 def _costs(groups: _Groups) -> np.ndarray:
-    both = groups.sizes[:, None] + groups.sizes
-    alone = groups.sizes * np.log(groups.sizes)
-    costs = both * np.log(both) - alone[:, None] - alone
+    costs = choice_entropy(groups.sizes)
     for power, overlap in enumerate(groups.overlaps, 1):
         norms = np.sqrt(overlap.diagonal())
         costs *= (1 - overlap / np.outer(norms, norms)) ** power

@@ -23,6 +23,7 @@ from skmixture._topics.births import Known, find_news, seed_topics
 from skmixture._topics.fit import fit
 from skmixture._topics.keywords import anchor
 from skmixture._topics.kinds import renew_kinds
+from skmixture._topics.merge import choice_entropy
 from skmixture._topics.model import TopicModel
 from skmixture._topics.options import Options
 from skmixture._topics.passes import COLD, Pass, Totals, sweep_block
@@ -280,9 +281,8 @@ def _count_needed(
 
 def _costs(groups: Groups) -> np.ndarray:
     """Price the choice between two topics, as far as words and documents tell it."""
-    (by_word, by_document), lengths = groups.mixing(), groups.lengths + 1e-9
-    both, alone = lengths[:, None] + lengths, lengths * np.log(lengths)
-    entropy = both * np.log(both) - alone[:, None] - alone
+    by_word, by_document = groups.mixing()
+    entropy = choice_entropy(groups.lengths + 1e-9)
     return entropy * (1.001 - by_word) * (1.001 - by_document)
 
 
